@@ -1,0 +1,80 @@
+"""The one result type: a number, its interval, and what the interval is made of."""
+
+import math
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, Literal, Self
+
+CONFIDENCE = 0.95
+QUANTILE = 1.96
+
+Status = Literal["converged", "limit", "unreliable"]
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The terms that add up to an interval's half-width."""
+
+    sampling: float = 0.0
+    time_step: float = 0.0
+    network: float = 0.0
+    rounding: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return sum(astuple(self))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with a 95% interval for the true value of the continuous problem.
+
+    `status` is "converged" when the interval is as narrow as asked, and "limit" when it is wider but still
+    holds. It is "unreliable" when a check failed: there is then no interval, `reason` says why and what to
+    try, and `value`, if there is one, is only the last figure seen. `note` says when the tolerance in force
+    was not the one that the caller would assume.
+    """
+
+    value: float | None
+    low: float | None
+    high: float | None
+    status: Status
+    parts: Parts | None = None
+    reason: str | None = None
+    note: str | None = None
+    confidence: float = CONFIDENCE
+
+    @classmethod
+    def around(cls, value: float, parts: Parts, tolerance: float, note: str | None = None) -> Self:
+        status: Status = "converged" if parts.total <= tolerance else "limit"
+        return cls(value, value - parts.total, value + parts.total, status, parts, note=note)
+
+    @classmethod
+    def unreliable(cls, reason: str, value: float | None = None) -> Self:
+        finite = value is not None and math.isfinite(value)
+        return cls(value if finite else None, None, None, "unreliable", reason=reason)
+
+    @property
+    def half_width(self) -> float:
+        """Infinite when there is no interval."""
+        return math.inf if self.parts is None else self.parts.total
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        if self.status == "unreliable" or self.value is None:
+            return f"unreliable: {self.reason}"
+        return f"{plus_minus(self.value, self.half_width)} ({self.confidence:.0%}, {self.status})"
+
+
+def plus_minus(value: float, half_width: float) -> str:
+    """`value ± half_width`, with two digits of the half-width and the value's digits down to those."""
+    if half_width == 0:
+        return f"{value:.15g} ± 0"
+    place = math.floor(math.log10(half_width)) - 1
+    size = math.floor(math.log10(max(abs(value), half_width)))
+    shown = math.ceil(half_width / 10.0**place - 1e-9) * 10.0**place  # rounding never narrows it
+    if size >= -4 and size < 7 and place <= 0:
+        return f"{value:z.{-place}f} ± {shown:.{-place}f}"
+    unit, digits = 10.0**size, size - place
+    return f"({value / unit:z.{digits}f} ± {shown / unit:.{digits}f})e{size:+03d}"

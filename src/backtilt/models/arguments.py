@@ -1,0 +1,157 @@
+"""Users' numbers and functions, checked and put in one form."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.errors import InputError, suggest
+
+Shape = tuple[int, ...]
+
+
+def number(key: str, value: Any, *, zero: bool = False) -> float:
+    """A finite number above zero, or from zero."""
+    value = value.item() if getattr(value, "shape", None) == () else value
+    if isinstance(value, Real) and not isinstance(value, bool):
+        result = float(value)
+        if math.isfinite(result) and (result > 0 or (zero and result == 0)):
+            return result
+    raise InputError(key, f"must be a finite number {'from' if zero else 'above'} 0, got {value!r}.")
+
+
+def whole(key: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, int | np.integer) and not isinstance(value, bool) and value >= least:
+        return int(value)
+    raise InputError(key, f"must be a whole number from {least}, got {value!r}.")
+
+
+def numbers(key: str, value: Any) -> np.ndarray:
+    """A finite float64 array."""
+    if callable(value):
+        raise InputError(key, "must be numbers here. Only a Diffusion's drift and volatility may be functions.")
+    try:
+        array = np.asarray(value).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise InputError(key, "must be a real number, or a vector or matrix of them.") from None
+    if not np.isfinite(array).all():
+        raise InputError(key, "must be finite, but holds NaN or infinity.")
+    return array
+
+
+def describe(shape: Shape) -> str:
+    if len(shape) < 2:
+        return f"a vector of length {shape[0]}" if shape else "one number"
+    return f"a {' × '.join(map(str, shape))} {'matrix' if len(shape) == 2 else 'array'}"
+
+
+def require_vector(key: str, shape: Shape, dim: int) -> None:
+    if shape not in ((), (dim,)):
+        raise InputError(key, f"must be one number or a vector of length {dim}, got {describe(shape)}.")
+
+
+def vector(key: str, value: Any, dim: int) -> np.ndarray:
+    """A vector of length `dim`; one number stands for every coordinate."""
+    array = numbers(key, value)
+    require_vector(key, array.shape, dim)
+    return np.broadcast_to(array, (dim,)).copy()
+
+
+class Function:
+    """A user's function of one point, or a constant, that takes by name whichever arguments it needs.
+
+    `offered` maps the names on offer to their shapes. The function is traced here, so a fault in it shows
+    before any long work.
+    """
+
+    def __init__(self, key: str, function: Any, offered: Mapping[str, Shape]) -> None:
+        self.key, self.is_zero = key, False
+        if not callable(function):
+            constant = numbers(key, function)
+            self.is_zero = not constant.any()
+            function = lambda: constant
+        self._function = function
+        self._names = _wanted(key, function, list(offered))
+        self.shape = self._traced_shape(offered)
+
+    def takes(self, name: str) -> bool:
+        return name in self._names.values()
+
+    def __call__(self, **offered: Any) -> Array:
+        values = {parameter: offered[name] for parameter, name in self._names.items()}
+        positional = [values.pop(parameter) for parameter in list(values) if isinstance(parameter, int)]
+        result = jnp.asarray(self._function(*positional, **values))  # type: ignore[misc]
+        if jnp.iscomplexobj(result):
+            raise InputError(self.key, "must give real numbers, not complex ones.")
+        return result.astype(float)
+
+    def require_scalar(self) -> None:
+        if math.prod(self.shape) != 1:
+            raise InputError(
+                self.key, f"must give one number, got {describe(self.shape)}. Reduce it, with a sum or a mean."
+            )
+
+    def _traced_shape(self, offered: Mapping[str, Shape]) -> Shape:
+        points = {name: np.ones(shape, np.float32) for name, shape in offered.items()}
+        try:
+            shape = jax.eval_shape(lambda points: self(**points), points).shape
+        except InputError:
+            raise
+        except jax.errors.JAXTypeError as error:
+            raise InputError(
+                self.key,
+                "cannot be traced by JAX. Write it with jax.numpy, and with jnp.where in place of `if`.",
+            ) from error
+        except Exception as error:
+            first_line = str(error).partition("\n")[0]
+            raise InputError(self.key, f"failed with {type(error).__name__}: {first_line}") from error
+        # JAX clamps an index that is out of range; NumPy arguments expose it. Other faults here only mean
+        # that the function needs JAX arrays.
+        try:
+            with np.errstate(all="ignore"):
+                jax.eval_shape(lambda: self(**points))
+        except IndexError as error:
+            raise InputError(self.key, f"{error}. Coordinates count from 0.") from error
+        except Exception:
+            pass
+        return shape
+
+
+def _wanted(key: str, function: Callable[..., Any], offered: list[str]) -> dict[int | str, str]:
+    """For each of the function's parameters (a position or a keyword), the offered name that fills it."""
+    parameters = list(inspect.signature(function).parameters.values())
+    if len(offered) == 1 and parameters and parameters[0].kind < inspect.Parameter.KEYWORD_ONLY:
+        if all(other.default is not other.empty or other.kind == other.VAR_KEYWORD for other in parameters[1:]):
+            return {0: offered[0]}  # with one argument on offer, its name is free
+    wanted: dict[int | str, str] = {}
+    for position, parameter in enumerate(parameters):
+        if parameter.kind == parameter.VAR_KEYWORD:
+            wanted |= {name: name for name in offered if name not in wanted.values()}
+        elif parameter.name in offered:
+            wanted[position if parameter.kind == parameter.POSITIONAL_ONLY else parameter.name] = parameter.name
+        elif parameter.default is parameter.empty:
+            hint = suggest(parameter.name, offered)
+            raise InputError(key, f"takes an argument '{parameter.name}', which is not on offer. {hint}")
+    return wanted
+
+
+@jax.custom_vjp
+def guarded(value: Any) -> Any:
+    """The identity, through which a derivative that is not finite passes as 0.
+
+    Automatic differentiation gives NaN where a function has a kink or is flat in earnest, as norm(z) at 0
+    and sqrt(maximum(x, 0)) below 0. Zero is a valid slope at both.
+    """
+    return value
+
+
+guarded.defvjp(
+    lambda value: (guarded(value), None),
+    lambda _, slope: (jax.tree.map(lambda part: jnp.where(jnp.isfinite(part), part, 0), slope),),
+)

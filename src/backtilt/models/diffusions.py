@@ -1,0 +1,184 @@
+"""The forward processes.
+
+Methods step a *state*: x itself, or log x for a geometric process, where the noise is then additive.
+Every method here is for one path; callers vectorise.
+"""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.errors import InputError
+from backtilt.models.arguments import Function, describe, guarded, numbers, require_vector, vector
+from backtilt.models.volatility import Volatility, correlate, count_noises
+
+MAX_DIM = 100_000
+
+
+class Process(ABC):
+    """dX = μ dt + σ dW from `x0`, with `dim` coordinates and `noises` independent Brownian motions."""
+
+    noises: int
+    #: Whether `advance` has no bias at any step size.
+    exact: bool
+    #: The weak order of `advance` and of the second-order methods built on it.
+    order: int
+
+    def __init__(self, x0: Any) -> None:
+        self.x0 = np.atleast_1d(numbers("x0", x0))
+        if self.x0.ndim != 1 or self.x0.size == 0:
+            raise InputError("x0", f"must be a vector with an entry a coordinate, got {describe(self.x0.shape)}.")
+        self.dim = self.x0.size
+        if self.dim > MAX_DIM:
+            raise InputError("x0", f"has {self.dim:,} coordinates; the limit, set by memory, is {MAX_DIM:,}.")
+
+    @abstractmethod
+    def volatility_at(self, t: Array, state: Array) -> Volatility:
+        """σ in the coordinates of the state."""
+
+    @abstractmethod
+    def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        """The state after `dt`, where `noise` is the Brownian increment."""
+
+    def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        """The state after one Euler step in x."""
+        return self.advance(t, state, noise, dt)
+
+    def position(self, state: Array) -> Array:
+        return state
+
+    def state(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def gradient_in_x(self, state: Any, gradient: Any) -> Any:
+        """∇ in x, from ∇ in the state."""
+        return gradient
+
+    def reversed(self, horizon: float) -> Self:
+        """The process whose coefficients at t are this one's at horizon − t."""
+        return self
+
+
+class Brownian(Process):
+    """dX = drift dt + V dW, sampled exactly.
+
+    A number or a vector `volatility` gives V = diag(volatility) L, where L is the lower Cholesky factor of
+    `correlation` (one number for all pairs, or a matrix). A d × m matrix is V itself.
+    """
+
+    exact = True
+    order = 2
+
+    def __init__(self, x0: Any, volatility: Any = 1.0, *, drift: Any = 0.0, correlation: Any = None) -> None:
+        super().__init__(x0)
+        self.drift = vector("drift", drift, self.dim)
+        array = numbers("volatility", volatility)
+        self.noises = count_noises(array.shape, self.dim, correlation)
+        if array.ndim == 2:
+            self._volatility = Volatility.from_matrix(array)
+        else:
+            self._volatility = Volatility(vector("volatility", array, self.dim), correlate(correlation, self.dim))
+
+    def volatility_at(self, t: Array, state: Array) -> Volatility:
+        return self._volatility
+
+    def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        return state + (dt * self.drift + self._volatility.apply(noise))
+
+
+class Geometric(Brownian):
+    """dX = diag(X) (drift dt + V dW), sampled exactly. V is as for `Brownian`."""
+
+    def __init__(self, x0: Any, volatility: Any, *, drift: Any = 0.0, correlation: Any = None) -> None:
+        super().__init__(x0, volatility, drift=drift, correlation=correlation)
+        if (self.x0 <= 0).any():
+            raise InputError("x0", f"must be positive for a geometric process, but holds {self.x0.min():g}.")
+
+    def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        return state + (dt * (self.drift - self._volatility.variances() / 2) + self._volatility.apply(noise))
+
+    def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        return state + jnp.log(jnp.maximum(1 + dt * self.drift + self._volatility.apply(noise), 1e-6))
+
+    def position(self, state: Array) -> Array:
+        return jnp.exp(state) * self.x0
+
+    def state(self, x: np.ndarray) -> np.ndarray:
+        if (x <= 0).any():
+            raise InputError("x", f"must be positive for a geometric process, but holds {x.min():g}.")
+        return np.log(x / self.x0)
+
+    def gradient_in_x(self, state: Any, gradient: Any) -> Any:
+        return gradient * np.e**-state / self.x0
+
+
+class OrnsteinUhlenbeck(Brownian):
+    """dX = reversion (level − X) dt + V dW. V is as for `Brownian`.
+
+    Each coordinate is sampled exactly. Where coordinates with different `reversion` share a noise, their
+    covariance has an error of second order in the step, which the interval covers.
+    """
+
+    def __init__(
+        self, x0: Any, volatility: Any, *, reversion: Any, level: Any = 0.0, correlation: Any = None
+    ) -> None:
+        super().__init__(x0, volatility, correlation=correlation)
+        self.reversion = vector("reversion", reversion, self.dim)
+        self.level = vector("level", level, self.dim)
+        self.exact = self._volatility.rows is None or bool(np.ptp(self.reversion) == 0)
+
+    def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        decay = -dt * self.reversion
+        shock = jnp.sqrt(exprel(2 * decay)) * self._volatility.apply(noise)
+        return state + (jnp.expm1(decay) * (state - self.level) + shock)
+
+    def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        return state + (dt * self.reversion * (self.level - state) + self._volatility.apply(noise))
+
+
+class Diffusion(Process):
+    """dX = drift(t, x) dt + V(t, x) dW, by Euler steps whose bias enters the interval.
+
+    `drift` and `volatility` are constants, or functions that take `t`, `x` or both by name. V is as for
+    `Brownian`.
+    """
+
+    exact = False
+    order = 1
+
+    def __init__(self, x0: Any, volatility: Any, *, drift: Any = 0.0, correlation: Any = None) -> None:
+        super().__init__(x0)
+        offered = {"t": (), "x": (self.dim,)}
+        self.drift = Function("drift", drift, offered)
+        self.volatility = Function("volatility", volatility, offered)
+        require_vector("drift", self.drift.shape, self.dim)
+        self.noises = count_noises(self.volatility.shape, self.dim, correlation)
+        self._mixing = correlate(correlation, self.dim)
+        self._ends_at: float | None = None
+
+    def _clock(self, t: Array) -> Array:
+        return t if self._ends_at is None else self._ends_at - t
+
+    def volatility_at(self, t: Array, state: Array) -> Volatility:
+        value, ones = self.volatility(t=self._clock(t), x=guarded(state)), np.ones(self.dim)
+        return Volatility(ones, value) if value.ndim == 2 else Volatility(value * ones, self._mixing)
+
+    def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        middle = t + dt / 2
+        drift = self.drift(t=self._clock(middle), x=guarded(state))
+        return state + (dt * drift + self.volatility_at(middle, state).apply(noise))
+
+    def reversed(self, horizon: float) -> Self:
+        process = copy.copy(self)
+        process._ends_at = horizon
+        return process
+
+
+def exprel(x: Array) -> Array:
+    """(eˣ − 1) / x, with its limit and its derivative at 0."""
+    small = jnp.abs(x) < 1e-3
+    return jnp.where(small, 1 + x * (1 / 2 + x * (1 / 6 + x / 24)), jnp.expm1(x) / jnp.where(small, 1, x))

@@ -1,0 +1,1 @@
+"""Semilinear parabolic problems, and the methods that solve them."""
