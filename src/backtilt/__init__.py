@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from backtilt.errors import InputError as InputError
     from backtilt.estimate import Estimate as Estimate
+    from backtilt.files.problems import read_problem as read_problem
     from backtilt.models.diffusions import Brownian as Brownian
     from backtilt.models.diffusions import Diffusion as Diffusion
     from backtilt.models.diffusions import Geometric as Geometric
@@ -30,6 +31,7 @@ _HOMES = {
     "OrnsteinUhlenbeck": "models.diffusions",
     "PDE": "pde.problem",
     "Solution": "pde.solution",
+    "read_problem": "files.problems",
     "solve": "pde.solve",
 }
 __all__ = list(_HOMES)

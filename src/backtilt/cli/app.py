@@ -1,0 +1,35 @@
+"""The commands, gathered."""
+
+from typing import Annotated
+
+import typer
+
+from backtilt.cli.examples import examples
+from backtilt.cli.solve import solve
+
+# Plain help starts faster than Rich's, and cannot mistake [parameters] for markup.
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+app.command()(solve)
+app.command()(examples)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"backtilt {version('backtilt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Solve high-dimensional semilinear PDEs, with an interval that holds.
+
+    Try: backtilt solve hjb
+    """

@@ -1,0 +1,23 @@
+"""`backtilt examples`."""
+
+from typing import Annotated
+
+import typer
+
+from backtilt.cli.output import refusing_bad_input
+from backtilt.files import catalogue
+
+
+def examples(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The example to print.")] = None,
+) -> None:
+    """List the built-in examples, or print one as a file to start from."""
+    if name is not None:
+        with refusing_bad_input():
+            print(catalogue.example_text(name), end="")
+        return
+    names = catalogue.examples()
+    width = max(map(len, names))
+    for example in names:
+        print(f"{example:<{width}}  {catalogue.summary(example)}")
+    print("\nSolve one with `backtilt solve NAME`, or copy it with `backtilt examples NAME > problem.toml`.")

@@ -1,0 +1,47 @@
+"""How the process starts and ends, and what Ctrl-C does on the way."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+BAD_INPUT = 2
+UNRELIABLE = 3
+INTERRUPTED = 130
+
+
+def prepare() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console that lacks ± must still get the answer
+    # An import can swallow a KeyboardInterrupt, or turn it into an ImportError, so none is raised.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _quit)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Inside the block Ctrl-C raises KeyboardInterrupt, so that work in progress can say what it knows."""
+    if signal.getsignal(signal.SIGINT) is not _quit:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, _quit)
+
+
+def leave(code: int) -> NoReturn:
+    """Exit at once. The usual way waits for threads that may be compiling, then takes JAX apart."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):  # the reader has gone, as `head` does
+            stream.flush()
+    os._exit(code)
+
+
+def _quit(*_: object) -> NoReturn:
+    os.write(2, b"Interrupted.\n")  # the signal may have come in the middle of a buffered write
+    os._exit(INTERRUPTED)

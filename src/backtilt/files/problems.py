@@ -1,0 +1,84 @@
+"""A problem file becomes a `PDE`."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from backtilt.errors import InputError
+from backtilt.files.document import HOMES, Document, find, read_document
+from backtilt.formula import Entry, Namespace
+from backtilt.models.arguments import number, vector
+from backtilt.models.diffusions import Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
+from backtilt.pde.problem import PDE
+
+_PROCESSES: dict[str, Any] = {
+    "brownian": Brownian,
+    "geometric": Geometric,
+    "ornstein-uhlenbeck": OrnsteinUhlenbeck,
+    "diffusion": Diffusion,
+}
+
+
+def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> PDE:
+    """The problem in a TOML file, or the built-in example of that name.
+
+    Args:
+        source: a path, or a name that `backtilt examples` lists.
+        settings: new values for `dim`, `horizon` or any of the file's parameters: numbers, arrays or formulas.
+
+    Raises:
+        InputError: with a key that names the file and the place in it.
+    """
+    name = os.fspath(source)
+    with naming(name):
+        return _problem(read_document(find(name), settings))
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Give errors from inside the block the file's name, and the table in which their key stands."""
+    try:
+        yield
+    except InputError as error:
+        key = f"[{HOMES[error.key]}] {error.key}" if error.key in HOMES else error.key
+        raise InputError(f"{file}: {key}" if key else file, error.problem) from None
+
+
+def _problem(document: Document) -> PDE:
+    names = Namespace(document.dim, document.horizon, document.parameters, document.definitions)
+    horizon = _horizon(names.read(Entry("horizon", "T")))
+    process = _process(document, names)
+    point = {"x": (document.dim,)}
+    place = {"t": (), **point}
+    everything = {**place, "u": (), "z": (process.noises,), "grad": (document.dim,)}
+    offered = {"terminal": point, "initial": point, "discount": place, "driver": everything}
+    times = {"terminal": {"t": horizon}, "initial": {"t": 0.0}}
+    functions = {
+        key: names.read(entry, offered[key], **times.get(key, {})) for key, entry in document.equation.items()
+    }
+    names.check(everything)
+    return PDE(process, horizon, **functions)
+
+
+def _horizon(value: Any) -> float:
+    if isinstance(value, float) and value == math.inf:
+        raise InputError("horizon", "inf, the elliptic problem, is not supported. Give a finite time.")
+    return number("horizon", value if isinstance(value, float) else value.tolist()[:3])
+
+
+def _process(document: Document, names: Namespace) -> Process:
+    place = {"t": (), "x": (document.dim,)}
+    values = {}
+    for key, entry in document.process.items():
+        may_vary = key in ("drift", "volatility")
+        values[key] = names.read(entry, place if may_vary else None)
+        if callable(values[key]) and document.kind != "diffusion":
+            raise InputError(
+                key,
+                f'uses t or x, but must be constant for kind = "{document.kind}". Use kind = "diffusion".',
+            )
+    values["x0"] = vector("x0", values["x0"], document.dim)
+    process: Process = _PROCESSES[document.kind](**values)
+    return process

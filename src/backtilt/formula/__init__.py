@@ -1,0 +1,6 @@
+"""Formulas: Python expressions that are read, checked and rebuilt as array operations, never run as Python."""
+
+from backtilt.formula.namespace import Entry, Namespace, Source
+from backtilt.formula.terms import Formula
+
+__all__ = ["Entry", "Formula", "Namespace", "Source"]

@@ -1,0 +1,108 @@
+"""A checked formula: a graph of array operations, with every constant part already worked out."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from backtilt.formula.syntax import Fault
+
+Shape = tuple[int, ...]
+#: Takes the array library, then the operands' values.
+Kernel = Callable[..., Any]
+
+MAX_ENTRIES = 25_000_000
+MAX_OPERATIONS = 10_000
+MAX_WORK = 40 * MAX_ENTRIES
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A constant (`value`), an argument (`name`), or `kernel` applied to `operands`."""
+
+    shape: Shape
+    value: np.ndarray | None = None
+    name: str | None = None
+    kernel: Kernel | None = None
+    operands: tuple["Term", ...] = field(default=(), repr=False)
+
+    @classmethod
+    def constant(cls, value: Any) -> "Term":
+        try:
+            array = np.asarray(value, np.float64)
+        except OverflowError:
+            raise Fault("holds a number that is too large. The limit is about 1e308.") from None
+        return cls(array.shape, array)
+
+
+class Budget:
+    """Makes terms, and bounds the time and memory that one set of formulas can ask for."""
+
+    def __init__(self) -> None:
+        self._work = self._operations = 0
+
+    def apply(self, kernel: Kernel, shape: Shape, *operands: Term, scratch: int = 0) -> Term:
+        """`kernel` of the operands, worked out now if they are constant. `scratch` is its working space."""
+        entries = max(math.prod(shape), scratch)
+        if entries > MAX_ENTRIES:
+            raise Fault(f"needs {entries:,} numbers in memory, and the limit is {MAX_ENTRIES:,}.")
+        self.spend(entries + sum(math.prod(operand.shape) for operand in operands))
+        if all(operand.value is not None for operand in operands):
+            with np.errstate(all="ignore"):
+                return Term.constant(kernel(np, *(operand.value for operand in operands)))
+        self._operations += 1
+        if self._operations > MAX_OPERATIONS:
+            raise Fault(
+                f"takes the formulas past {MAX_OPERATIONS:,} operations. Write them on whole vectors."
+            )
+        return Term(shape, kernel=kernel, operands=operands)
+
+    def spend(self, work: int) -> None:
+        self._work += work + 1_000  # about what the interpreter's own step costs
+        if self._work > MAX_WORK:
+            raise Fault(
+                "is too much work for a formula. Work large constants out first, and load them from a file."
+            )
+
+
+class Formula:
+    """A function for JAX to trace. It takes, by name, exactly the arguments that it uses."""
+
+    def __init__(self, term: Term) -> None:
+        self._terms = _in_order(term)
+        names = sorted({term.name for term in self._terms if term.name})
+        self.__signature__ = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+        )
+
+    def __call__(self, **arguments: Any) -> Any:
+        values: dict[Term, Any] = {}
+        for term in self._terms:
+            if term.kernel:
+                values[term] = term.kernel(jnp, *(values[operand] for operand in term.operands))
+            elif term.name:
+                values[term] = arguments[term.name]
+            else:
+                values[term] = plain(term)
+        return values[self._terms[-1]]
+
+
+def plain(constant: Term) -> Any:
+    """An array, or for one number a Python float, which takes the precision of whatever it meets."""
+    return constant.value if constant.shape else float(np.asarray(constant.value))
+
+
+def _in_order(result: Term) -> list[Term]:
+    """Each term once, after its operands, so that a definition costs the same however often it is used."""
+    done: dict[Term, None] = {}
+    pending = [result]
+    while pending:
+        if missing := [operand for operand in pending[-1].operands if operand not in done]:
+            pending += reversed(missing)
+        else:
+            done[pending.pop()] = None
+    return list(done)
