@@ -1,5 +1,6 @@
 """How the process starts and ends, and what Ctrl-C does on the way."""
 
+import gc
 import io
 import os
 import signal
@@ -14,6 +15,9 @@ INTERRUPTED = 130
 
 
 def prepare() -> None:
+    gc.set_threshold(
+        50_000
+    )  # importing JAX makes many objects and no garbage; this saves a tenth of its time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks ± must still get the answer
     # An import can swallow a KeyboardInterrupt, or turn it into an ImportError, so none is raised.

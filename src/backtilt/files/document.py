@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from backtilt.errors import InputError, suggest
-from backtilt.files.arrays import read_array, real_array
 from backtilt.files.catalogue import examples
 from backtilt.files.text import read_text
-from backtilt.formula import Entry, Source
+from backtilt.files.values import Values
+from backtilt.formula import Entry
 from backtilt.models.arguments import whole
 from backtilt.models.diffusions import MAX_DIM
 
@@ -31,6 +29,7 @@ _TABLES = ("parameters", "definitions", "process", "equation")
 _EQUATION = ("terminal", "initial", "driver", "discount")
 #: The table of each key that has one.
 HOMES = {key: "process" for keys in KINDS.values() for key in keys} | dict.fromkeys(_EQUATION, "equation")
+_AT_THE_TOP = "belongs at the top of the file, before any table."
 _UNSUPPORTED = {
     "region": "Problems are solved at one point, x0. Remove the table.",
     "domain": "Problems are posed on the whole space, with no boundary.",
@@ -56,7 +55,7 @@ def find(source: str) -> Path:
         return known[source]
     if os.path.exists(source):
         return Path(source)
-    hint = suggest(source, [*known, *sorted(path.name for path in Path().glob("*.toml"))])
+    hint = suggest(source, [*known, *map(str, sorted(Path().glob("*.toml")))])
     raise InputError("", f"is neither a file nor a built-in example. {hint}")
 
 
@@ -66,29 +65,27 @@ def read_document(path: Path, settings: Mapping[str, Any]) -> Document:
     kind = _check_process(data["process"])
     _check_keys("equation", data["equation"], _EQUATION)
     parameters = data.get("parameters", {})
-    for name in _SIZES:
-        if name in parameters:
-            raise InputError(f"[parameters] {name}", "belongs at the top of the file, before any table.")
     for name in settings:
         if name not in (*_SIZES, *parameters):
             hint = suggest(name, [*parameters, *_SIZES])
             raise InputError(name, f"cannot be set: only dim, horizon and [parameters] can. {hint}")
 
-    def entry(key: str, name: str, value: Any, settable: bool) -> Entry:
-        if settable and name in settings:  # a file named by the caller is where the caller is
-            return Entry(key, _source(key, settings[name], Path()))
-        return Entry(key, _source(key, value, path.parent))
+    dim, values = _dim(settings.get("dim", data["dim"])), Values()
+
+    def entry(key: str, value: Any, name: str | None) -> Entry:
+        if name is not None and name in settings:  # a file that the caller names is where the caller is
+            return values.entry(key, settings[name], Path())
+        return values.entry(key, value, path.parent)
 
     del data["process"]["kind"]
-    dim = _dim(settings.get("dim", data["dim"]))
     tables = {
         table: {
-            name: entry(f"[{table}] {name}", name, value, settable=table == "parameters")
+            name: entry(f"[{table}] {name}", value, name if table == "parameters" else None)
             for name, value in data.get(table, {}).items()
         }
         for table in _TABLES
     }
-    return Document(dim, entry("horizon", "horizon", data["horizon"], settable=True), kind, **tables)
+    return Document(dim, entry("horizon", data["horizon"], "horizon"), kind, **tables)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -110,6 +107,8 @@ def _check_top(data: dict[str, Any]) -> None:
             raise InputError(name, f"must be a table, under one line that reads [{name}].")
     _check_keys(None, data, (*_SIZES, *_TABLES))
     for name, example in {"dim": 100, "horizon": 1.0}.items():
+        if name in data.get("parameters", ()):
+            raise InputError(f"[parameters] {name}", _AT_THE_TOP)
         if name not in data:
             raise InputError(
                 name, f"is missing. Add a line such as {name} = {example} before the first table."
@@ -141,15 +140,13 @@ def _check_keys(table: str | None, data: dict[str, Any], known: Collection[str])
     for name, value in data.items():
         if name in known:
             continue
-        if name in HOMES:
-            problem = f"belongs under [{HOMES[name]}]."
-        elif name in _SIZES:
-            problem = "belongs at the top of the file, before any table."
+        if table:
+            key = f"[{table}] {name}"
         else:
-            problem = f"is unknown. {suggest(name, known)}"
-        raise InputError(
-            f"[{table}] {name}" if table else f"[{name}]" if isinstance(value, dict) else name, problem
-        )
+            key = f"[{name}]" if isinstance(value, dict) else f"{name} (before the first table)"
+        if name in HOMES:
+            raise InputError(key, f"belongs under [{HOMES[name]}].")
+        raise InputError(key, _AT_THE_TOP if name in _SIZES else f"is unknown. {suggest(name, known)}")
 
 
 def _dim(value: Any) -> int:
@@ -157,33 +154,3 @@ def _dim(value: Any) -> int:
     if dim > MAX_DIM:
         raise InputError("dim", f"is too large. The limit, set by memory, is {MAX_DIM:,}.")
     return dim
-
-
-def _source(key: str, value: Any, folder: Path, depth: int = 0) -> Source:
-    if isinstance(value, str | int | float) and not isinstance(value, bool):
-        return value
-    if isinstance(value, list | tuple):
-        if depth == 2:
-            raise InputError(key, "has lists three deep. A value is a number, a vector or a matrix.")
-        return [_source(key, item, folder, depth + 1) for item in value]
-    if isinstance(value, dict):
-        return _file(key, value, folder)
-    if hasattr(value, "__array__"):
-        return real_array(key, np.asarray(value))
-    raise InputError(key, f"must be a number, a formula in quotes, a list or {{file = ...}}, got {value}.")
-
-
-def _file(key: str, value: dict[str, Any], folder: Path) -> np.ndarray:
-    options = ("file", "decimal")
-    for name in value:
-        if name not in options:
-            raise InputError(key, f"has the unknown key {name!r}. {suggest(str(name), options)}")
-    name, decimal = value.get("file"), value.get("decimal")
-    if not isinstance(name, str | os.PathLike) or "\0" in str(name):
-        raise InputError(key, 'must name its file, as in {file = "cov.csv"}.')
-    if decimal not in (None, ".", ","):
-        raise InputError(key, f'decimal must be "." or ",", got {decimal!r}.')
-    try:
-        return read_array(folder / name, decimal)
-    except InputError as error:
-        raise InputError(key, f"{error.key} {error.problem}") from None

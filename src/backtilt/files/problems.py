@@ -9,7 +9,7 @@ from typing import Any
 from backtilt.errors import InputError
 from backtilt.files.document import HOMES, Document, find, read_document
 from backtilt.formula import Entry, Namespace
-from backtilt.models.arguments import number, vector
+from backtilt.models.arguments import Shape, describe, number, vector
 from backtilt.models.diffusions import Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
 from backtilt.pde.problem import PDE
 
@@ -26,7 +26,7 @@ def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> PDE:
 
     Args:
         source: a path, or a name that `backtilt examples` lists.
-        settings: new values for `dim`, `horizon` or any of the file's parameters: numbers, arrays or formulas.
+        settings: new values for `dim`, `horizon` or the file's parameters: numbers, arrays or formulas.
 
     Raises:
         InputError: with a key that names the file and the place in it.
@@ -50,7 +50,7 @@ def _problem(document: Document) -> PDE:
     names = Namespace(document.dim, document.horizon, document.parameters, document.definitions)
     horizon = _horizon(names.read(Entry("horizon", "T")))
     process = _process(document, names)
-    point = {"x": (document.dim,)}
+    point: dict[str, Shape] = {"x": (document.dim,)}
     place = {"t": (), **point}
     everything = {**place, "u": (), "z": (process.noises,), "grad": (document.dim,)}
     offered = {"terminal": point, "initial": point, "discount": place, "driver": everything}
@@ -63,9 +63,11 @@ def _problem(document: Document) -> PDE:
 
 
 def _horizon(value: Any) -> float:
-    if isinstance(value, float) and value == math.inf:
+    if not isinstance(value, float):
+        raise InputError("horizon", f"must be one number, got {describe(value.shape)}.")
+    if value == math.inf:
         raise InputError("horizon", "inf, the elliptic problem, is not supported. Give a finite time.")
-    return number("horizon", value if isinstance(value, float) else value.tolist()[:3])
+    return number("horizon", value)
 
 
 def _process(document: Document, names: Namespace) -> Process:

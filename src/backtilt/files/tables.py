@@ -25,6 +25,8 @@ _PLAIN = {
     for mark, grouping in _GROUPING.items()
 }
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|-+|#(n/a|[a-z/0]+[!?])", re.IGNORECASE)
+_AMOUNT = re.compile(r"(?<![\w.,])\d+[.,]\d+(?![\w.,])")
+_TOTAL = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
 _SAY_WHICH = 'Add decimal = "," or decimal = "." beside file = to say which is the decimal mark.'
 
 
@@ -36,7 +38,10 @@ class _Row(NamedTuple):
 def parse_table(key: str, text: str, decimal: str | None = None) -> np.ndarray:
     """The numbers, without titles, headers and row labels. One row or one column is a vector."""
     separator = _separator(text, decimal)
-    rows = _body(key, _rows(key, text, separator))
+    everything = _rows(key, text, separator)
+    rows = _body(key, everything)
+    if headings := everything[: -len(rows)]:
+        _require_same_order(key, headings[-1], everything[-len(rows) :])
     if decimal is None and separator == ",":
         _refuse_split_decimals(key, rows)
     rows = _without_labels(key, rows)
@@ -49,8 +54,14 @@ def _is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBERS.values())
 
 
+def _is_label(cell: str) -> bool:
+    """A word, a date or a time."""
+    return not _is_number(cell) and bool(re.search(r"[^\W\d]|\d([-/.])\d+\1\d|\d:\d", cell))
+
+
 def _is_data(cell: str) -> bool:
-    return _is_number(cell) or bool(_MISSING.fullmatch(cell))
+    """A number, or a failed one such as $1.50 or NaN, which must be refused and not skipped."""
+    return bool(_MISSING.fullmatch(cell)) or (any(map(str.isdigit, cell)) and not _is_label(cell))
 
 
 def _separator(text: str, decimal: str | None) -> str:
@@ -64,7 +75,7 @@ def _separator(text: str, decimal: str | None) -> str:
 
 def _rows(key: str, text: str, separator: str) -> list[_Row]:
     """The rows that hold anything, without the empty columns that a spreadsheet leaves around them."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=False)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
@@ -85,6 +96,8 @@ def _body(key: str, rows: list[_Row]) -> list[_Row]:
     if not body:
         raise InputError(key, "holds no numbers. Give plain numbers, with no units, one row a line.")
     above = rows[: len(rows) - len(body)]
+    if above and len(body[0].cells) == 1 and _AMOUNT.search(above[-1].cells[0]):
+        return [above[-1], *body]  # in a single column, "0.5 kg" is a spoilt first number and no header
     # A header with an empty corner has labels below that corner, even if they are numbers.
     if not body[0].cells[0] and len(body) > 1 and _counts(body[0].cells[1:]):
         above, body = [body[0]], body[1:]
@@ -105,6 +118,12 @@ def _counts(cells: list[str]) -> bool:
     return cells == [str(number) for number in range(len(cells))]
 
 
+def _require_same_order(key: str, header: _Row, rows: list[_Row]) -> None:
+    down, across = [row.cells[0] for row in rows], header.cells[-len(rows) :]
+    if down != across and sorted(down) == sorted(across) and all(map(_is_label, down)):
+        raise InputError(key, f"line {header.line} has the rows' labels in another order. Sort both alike.")
+
+
 def _refuse_split_decimals(key: str, rows: list[_Row]) -> None:
     lines = [",".join(row.cells) for row in rows]
     if all(len(row.cells) <= 2 for row in rows) and all(map(_NUMBERS[","].fullmatch, lines)):
@@ -114,23 +133,24 @@ def _refuse_split_decimals(key: str, rows: list[_Row]) -> None:
 
 
 def _without_labels(key: str, rows: list[_Row]) -> list[_Row]:
-    width = len(rows[0].cells)
+    width, last = len(rows[0].cells), rows[-1]
     for row in rows:
         if len(row.cells) != width:
             raise InputError(
                 key,
-                f"lines {rows[0].line} and {row.line} differ in length, with {width} and {len(row.cells)} cells. "
+                f"lines {rows[0].line} and {row.line} differ in length: {width} and {len(row.cells)} cells. "
                 "Fill every cell, and remove notes.",
             )
-    labels = 0
-    while labels < width - 1 and all(_is_label(row.cells[labels]) for row in rows):
-        labels += 1
-    return [_Row(row.line, row.cells[labels:]) for row in rows]
+    if len(rows) > 1 and any(map(_TOTAL.fullmatch, last.cells)):
+        raise InputError(key, f"line {last.line} looks like a total. Delete it, or rename it if it is data.")
+    columns = zip(*(row.cells for row in rows), strict=True)
+    kept = [j for j, column in enumerate(columns) if not _holds_labels(column)] or range(width)
+    return [_Row(row.line, [row.cells[j] for j in kept]) for row in rows]
 
 
-def _is_label(cell: str) -> bool:
-    """A word or a date. An amount such as $1.50 is not, lest a column of data be dropped."""
-    return not _is_number(cell) and bool(re.search(r"[^\W\d]|\d[-/.]\d+[-/.]\d", cell))
+def _holds_labels(column: tuple[str, ...]) -> bool:
+    worded = all(_is_label(cell) and not _AMOUNT.search(cell) for cell in column)
+    return worded and not all(map(_MISSING.fullmatch, column))
 
 
 def _decimal_mark(key: str, rows: list[_Row], separator: str) -> str:

@@ -1,4 +1,4 @@
-"""Formulas: Python expressions that are read, checked and rebuilt as array operations, never run as Python."""
+"""Formulas: Python expressions that are checked and rebuilt as array operations, never run as Python."""
 
 from backtilt.formula.namespace import Entry, Namespace, Source
 from backtilt.formula.terms import Formula

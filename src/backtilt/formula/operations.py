@@ -176,7 +176,7 @@ def _interpolate(budget: Budget, points: Term, knots: Term, heights: Term) -> Te
 
 
 def _require_finite(*operands: Term) -> None:
-    """Constants may pass through infinity on their own, as in where(i > 0, 1 / i, 0), but not carry it out."""
+    """Constants may pass through infinity, as in where(i > 0, 1 / i, 0), but not hand it to a variable."""
     constants = [operand.value for operand in operands if operand.value is not None]
     if len(constants) < len(operands) and not all(np.isfinite(value).all() for value in constants):
         raise Fault("has a constant part that is NaN or infinite. Look for an overflow, 1 / 0 or a log of 0.")

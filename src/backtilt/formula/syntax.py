@@ -25,7 +25,7 @@ _LOGIC = "Comparisons are 1 or 0: use a * b for 'and', max(a, b) for 'or' and 1 
 _OPERATORS = f"The operators are {' '.join(OPERATORS.values())}."
 _NO_LOOPS = "Functions act on whole vectors, as in sum(x**2)."
 _ADVICE: dict[type[ast.AST], str] = {
-    ast.Attribute: "Names have no dots: write exp(x) for np.exp(x), sum(x) for x.sum() and x @ A for A.T @ x.",
+    ast.Attribute: "Use no dots: write exp(x) for np.exp(x), sum(x) for x.sum() and x @ A for A.T @ x.",
     ast.IfExp: "Write where(condition, a, b).",
     ast.Tuple: "A decimal number has a point, as in 1.5, and a vector has brackets, as in [1, 5].",
     ast.GeneratorExp: _NO_LOOPS,

@@ -17,7 +17,7 @@ Kernel = Callable[..., Any]
 
 MAX_ENTRIES = 25_000_000
 MAX_OPERATIONS = 10_000
-MAX_WORK = 40 * MAX_ENTRIES
+MAX_WORK = 12 * MAX_ENTRIES
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Budget:
         return Term(shape, kernel=kernel, operands=operands)
 
     def spend(self, work: int) -> None:
-        self._work += work + 1_000  # about what the interpreter's own step costs
+        self._work += work + 3_000  # about what the interpreter's own step costs
         if self._work > MAX_WORK:
             raise Fault(
                 "is too much work for a formula. Work large constants out first, and load them from a file."

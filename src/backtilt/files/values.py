@@ -1,0 +1,61 @@
+"""A value in a problem file: a number, a formula, a list of those or a data file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from backtilt.errors import InputError, suggest
+from backtilt.files.arrays import read_array, real_array
+from backtilt.formula import Entry, Source
+from backtilt.formula.terms import MAX_ENTRIES
+
+MAX_LOADED = 4 * MAX_ENTRIES
+_FILE_KEYS = ("file", "decimal")
+
+
+class Values:
+    """Checks one problem's values, and loads the data files that they name."""
+
+    def __init__(self) -> None:
+        self._loaded = 0
+
+    def entry(self, key: str, value: Any, folder: Path) -> Entry:
+        return Entry(key, self._source(key, value, folder, 0))
+
+    def _source(self, key: str, value: Any, folder: Path, depth: int) -> Source:
+        if isinstance(value, str | int | float) and not isinstance(value, bool):
+            return value
+        if isinstance(value, list | tuple):
+            if depth == 2:
+                raise InputError(key, "has lists three deep. A value is a number, a vector or a matrix.")
+            return [self._source(key, item, folder, depth + 1) for item in value]
+        if isinstance(value, dict):
+            array = _file(key, value, folder)
+            self._loaded += array.size
+            if self._loaded > MAX_LOADED:
+                raise InputError(
+                    key, f"takes the data files past the limit of {MAX_LOADED:,} numbers in all."
+                )
+            return array
+        if hasattr(value, "__array__"):
+            return real_array(key, np.asarray(value))
+        raise InputError(
+            key, f"must be a number, a formula in quotes, a list or {{file = ...}}, got {value}."
+        )
+
+
+def _file(key: str, value: dict[str, Any], folder: Path) -> np.ndarray:
+    for option in value:
+        if option not in _FILE_KEYS:
+            raise InputError(key, f"has the unknown key {option!r}. {suggest(str(option), _FILE_KEYS)}")
+    name, decimal = value.get("file"), value.get("decimal")
+    if not isinstance(name, str | os.PathLike) or "\0" in str(name):
+        raise InputError(key, 'must name its file, as in {file = "cov.csv"}.')
+    if decimal not in (None, ".", ","):
+        raise InputError(key, f'decimal must be "." or ",", got {decimal!r}.')
+    try:
+        return read_array(folder / name, decimal)
+    except InputError as error:
+        raise InputError(key, f"{error.key} {error.problem}") from None
