@@ -78,3 +78,23 @@ def plus_minus(value: float, half_width: float) -> str:
         return f"{value:z.{-place}f} ± {shown:.{-place}f}"
     unit, digits = 10.0**size, size - place
     return f"({value / unit:z.{digits}f} ± {shown / unit:.{digits}f})e{size:+03d}"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The half-width asked for. `given` is false when the caller named neither rtol nor atol."""
+
+    rtol: float
+    atol: float
+    given: bool
+
+    def at(self, value: float, size: float) -> tuple[float, str | None]:
+        """The half-width allowed, and a note if it is not the usual one.
+
+        `size` is what the value would be if its positive and negative parts did not cancel.
+        """
+        if not self.given and abs(value) < size / 10:
+            allowed = self.rtol * size / 10
+            note = f"The answer is a near-cancellation of parts of size {size:.3g}, so atol = {allowed:.3g} was used."
+            return allowed, note
+        return max(self.atol, self.rtol * abs(value)), None

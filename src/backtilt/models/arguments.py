@@ -45,6 +45,11 @@ def numbers(key: str, value: Any) -> np.ndarray:
     return array
 
 
+def like(constant: Any, array: Any) -> Any:
+    """A NumPy constant in an array's precision, so that using it does not widen the computation."""
+    return constant.astype(array.dtype, copy=False)
+
+
 def describe(shape: Shape) -> str:
     if len(shape) < 2:
         return f"a vector of length {shape[0]}" if shape else "one number"
@@ -89,7 +94,7 @@ class Function:
         result = jnp.asarray(self._function(*positional, **values))  # type: ignore[misc]
         if jnp.iscomplexobj(result):
             raise InputError(self.key, "must give real numbers, not complex ones.")
-        return result.astype(float)
+        return result.astype(offered["x"].dtype)
 
     def require_scalar(self) -> None:
         if math.prod(self.shape) != 1:
@@ -100,7 +105,8 @@ class Function:
     def _traced_shape(self, offered: Mapping[str, Shape]) -> Shape:
         points = {name: np.ones(shape, np.float32) for name, shape in offered.items()}
         try:
-            shape = jax.eval_shape(lambda points: self(**points), points).shape
+            with jax.enable_x64(True):
+                shape = jax.eval_shape(lambda points: self(**points), points).shape
         except InputError:
             raise
         except jax.errors.JAXTypeError as error:
@@ -114,7 +120,7 @@ class Function:
         # JAX clamps an index that is out of range; NumPy arguments expose it. Other faults here only mean
         # that the function needs JAX arrays.
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), jax.enable_x64(True):
                 jax.eval_shape(lambda: self(**points))
         except IndexError as error:
             raise InputError(self.key, f"{error}. Coordinates count from 0.") from error

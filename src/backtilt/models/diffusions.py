@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
-from backtilt.models.arguments import Function, describe, guarded, numbers, require_vector, vector
+from backtilt.models.arguments import Function, describe, guarded, like, numbers, require_vector, vector
 from backtilt.models.volatility import Volatility, correlate, count_noises
 
 MAX_DIM = 100_000
@@ -27,6 +27,8 @@ class Process(ABC):
     exact: bool
     #: The weak order of `advance` and of the second-order methods built on it.
     order: int
+    #: Whether σ is constant, diagonal and nowhere zero.
+    plainly_invertible = False
 
     def __init__(self, x0: Any) -> None:
         self.x0 = np.atleast_1d(numbers("x0", x0))
@@ -82,12 +84,13 @@ class Brownian(Process):
             self._volatility = Volatility.from_matrix(array)
         else:
             self._volatility = Volatility(vector("volatility", array, self.dim), correlate(correlation, self.dim))
+        self.plainly_invertible = self._volatility.rows is None and bool(array.all())
 
     def volatility_at(self, t: Array, state: Array) -> Volatility:
-        return self._volatility
+        return Volatility(like(self._volatility.scale, state), self._volatility.rows)
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
-        return state + (dt * self.drift + self._volatility.apply(noise))
+        return state + (dt * like(self.drift, state) + self.volatility_at(t, state).apply(noise))
 
 
 class Geometric(Brownian):
@@ -99,13 +102,14 @@ class Geometric(Brownian):
             raise InputError("x0", f"must be positive for a geometric process, but holds {self.x0.min():g}.")
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
-        return state + (dt * (self.drift - self._volatility.variances() / 2) + self._volatility.apply(noise))
+        drift = like(self.drift - self._volatility.variances() / 2, state)
+        return state + (dt * drift + self.volatility_at(t, state).apply(noise))
 
     def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
-        return state + jnp.log(jnp.maximum(1 + dt * self.drift + self._volatility.apply(noise), 1e-6))
+        return state + jnp.log(jnp.maximum(1 + super().advance(t, jnp.zeros_like(state), noise, dt), 1e-6))
 
     def position(self, state: Array) -> Array:
-        return jnp.exp(state) * self.x0
+        return state.__array_namespace__().exp(state) * like(self.x0, state)
 
     def state(self, x: np.ndarray) -> np.ndarray:
         if (x <= 0).any():
@@ -113,7 +117,7 @@ class Geometric(Brownian):
         return np.log(x / self.x0)
 
     def gradient_in_x(self, state: Any, gradient: Any) -> Any:
-        return gradient * np.e**-state / self.x0
+        return gradient / self.position(state)
 
 
 class OrnsteinUhlenbeck(Brownian):
@@ -132,12 +136,13 @@ class OrnsteinUhlenbeck(Brownian):
         self.exact = self._volatility.rows is None or bool(np.ptp(self.reversion) == 0)
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
-        decay = -dt * self.reversion
-        shock = jnp.sqrt(exprel(2 * decay)) * self._volatility.apply(noise)
-        return state + (jnp.expm1(decay) * (state - self.level) + shock)
+        decay = -dt * like(self.reversion, state)
+        shock = jnp.sqrt(exprel(2 * decay)) * self.volatility_at(t, state).apply(noise)
+        return state + (jnp.expm1(decay) * (state - like(self.level, state)) + shock)
 
     def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
-        return state + (dt * self.reversion * (self.level - state) + self._volatility.apply(noise))
+        pull = like(self.reversion, state) * (like(self.level, state) - state)
+        return state + (dt * pull + self.volatility_at(t, state).apply(noise))
 
 
 class Diffusion(Process):
@@ -164,7 +169,7 @@ class Diffusion(Process):
         return t if self._ends_at is None else self._ends_at - t
 
     def volatility_at(self, t: Array, state: Array) -> Volatility:
-        value, ones = self.volatility(t=self._clock(t), x=guarded(state)), np.ones(self.dim)
+        value, ones = self.volatility(t=self._clock(t), x=guarded(state)), np.ones(self.dim, state.dtype)
         return Volatility(ones, value) if value.ndim == 2 else Volatility(value * ones, self._mixing)
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
-from backtilt.models.arguments import Shape, describe, numbers
+from backtilt.models.arguments import Shape, describe, like, numbers
 
 MAX_ENTRIES = 25_000_000
 _ROUNDING = 1e-6  # correlations often arrive in single precision
@@ -40,7 +40,7 @@ class Volatility:
 
     @property
     def _matrix(self) -> Any:
-        return self.rows.matrix if isinstance(self.rows, Mixing) else self.rows
+        return like(self.rows.matrix, self.scale) if isinstance(self.rows, Mixing) else self.rows
 
     def apply(self, noise: Array) -> Array:
         """σ w."""
@@ -55,7 +55,7 @@ class Volatility:
         """A solution p of σᵀ p = z: the only one, unless σ is singular."""
         scale = self.scale
         if isinstance(self.rows, Mixing):
-            z = z @ self.rows.inverse
+            z = z @ like(self.rows.inverse, z)
         elif self.rows is not None:  # equal rows, so that a coordinate's units cannot make σ look singular
             lengths = jnp.linalg.norm(self.rows, axis=1)
             lengths = jnp.where(lengths > 0, lengths, 1)

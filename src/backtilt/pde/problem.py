@@ -69,3 +69,8 @@ class PDE:
 
     def gradient_from_z(self, t: Array, state: Array, z: Array) -> Array:
         return self.process.gradient_in_x(state, self.process.volatility_at(t, state).from_z(z))
+
+    def unseen(self, t: Array, state: Array, gradient: Array) -> Array:
+        """The part of a gradient in the state that z does not determine: zero unless σ is singular."""
+        volatility = self.process.volatility_at(t, state)
+        return gradient - volatility.from_z(volatility.to_z(gradient))

@@ -1,0 +1,193 @@
+"""One small network for all times, that gives u, z and the curvature of u.
+
+It sees the state through a few features: learned projections (ridges), two weighted sums of squares, g itself,
+and a soft maximum where the data hang on one coordinate at a time. Its z and curvature are combinations of
+those features' own derivatives, so the cost is linear in the dimension.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.models.arguments import guarded
+from backtilt.pde.deep.pilot import KNOTS, Pilot
+from backtilt.pde.deep.scheme import Curvature, Local
+from backtilt.pde.problem import PDE
+from backtilt.pde.structure import Structure
+
+Parameters = dict[str, Any]
+_DIRECTIONS = 16
+_FEATURES = 8
+_OUTPUTS = 10
+
+
+class Frame(NamedTuple):
+    """The scales that make every input and output of order one. Tables have a row for each of the pilot's knots."""
+
+    centre: Any
+    level: Any
+    spread: Any
+    scale: Any
+    basis: Any
+    importance: Any
+    squares: Any
+    g_level: Any
+    g_spread: Any
+    g_slope: Any
+    sharpness: Any
+
+
+class Weights(NamedTuple):
+    frame: Frame
+    parameters: Parameters
+
+
+def _or(value: Any, fallback: Any) -> Any:
+    return np.where(value > 0, value, fallback)
+
+
+def measure(pilot: Pilot, rng: np.random.Generator) -> Frame:
+    centre, level = pilot.states.mean(axis=1), pilot.values.mean(axis=1)
+    scale, spread = pilot.scale, pilot.values.std(axis=1)
+    spread = np.maximum(spread, 0.2 * spread.max())
+    if not spread.max() > 1e-9 * np.abs(level).max():
+        spread = np.full(KNOTS, _or(0.01 * np.abs(level).max(), pilot.reach or 1.0))
+    points, slopes = (pilot.states[-1] - centre[-1]) / scale, pilot.slopes * scale
+    basis, importance = _directions(slopes, (pilot.states[KNOTS // 2] - centre[KNOTS // 2]) / scale, pilot, rng)
+    basis = basis / np.maximum((points @ basis.T).std(axis=0), 0.3)[:, None]
+    bends = np.mean(slopes.reshape(-1, *points.shape) * points, axis=(0, 1))
+    squares = np.stack([np.ones_like(bends), bends - bends.mean()])
+    squares = squares / _or((points**2 @ squares.T).std(axis=0), 1)[:, None]
+    g_slope = np.sqrt(np.mean(np.sum((pilot.end.g_slope * scale) ** 2, axis=1)))
+    g_scales = pilot.end.g.mean(), _or(pilot.end.g.std(), spread[-1]), _or(g_slope, spread[-1])
+    return Frame(centre, level, spread, scale, basis, importance, squares, *g_scales, _sharpness(pilot, points))
+
+
+def _directions(
+    slopes: np.ndarray, points: np.ndarray, pilot: Pilot, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The directions in which u changes most, and how much, from slopes and from a regression of the values."""
+    products = points * (pilot.values[0] - pilot.values[0].mean())[:, None]
+    trend = products.mean(axis=0)
+    signal = max(1 - products.var(axis=0).sum() / len(points) / _or(trend @ trend, 1), 0)
+    rows = np.vstack([slopes / np.sqrt(len(points)), signal * trend / _or((points @ trend).var() / (trend @ trend), 1)])
+    rows = np.nan_to_num(rows / _or(np.abs(rows).max(), 1))
+    span = rng.standard_normal((rows.shape[1], min(rows.shape[1], 2 * _DIRECTIONS)))
+    for _ in range(2):
+        span = np.linalg.qr(rows.T @ (rows @ span) + 1e-9 * span)[0]
+    _, sizes, rotation = np.linalg.svd(rows @ span, full_matrices=False)
+    importance = np.maximum(sizes[:_DIRECTIONS] / _or(sizes[0], 1), 0.03 if len(span) > _DIRECTIONS else 0.1)
+    return (rotation @ span.T)[:_DIRECTIONS], importance / np.linalg.norm(importance)
+
+
+def _sharpness(pilot: Pilot, points: np.ndarray) -> np.ndarray:
+    """+1 if g hangs on whichever coordinate is largest, −1 if on the smallest, and otherwise 0."""
+    sizes = np.abs(pilot.end.g_slope)
+    moving = sizes.any(axis=1)
+    if points.shape[1] < 3 or not moving.any():
+        return np.zeros(())
+    leaders = sizes[moving].argmax(axis=1)
+    lead = np.mean(sizes[moving].max(axis=1) / sizes[moving].sum(axis=1))
+    shared = np.bincount(leaders).max() < 0.8 * len(leaders)
+    return np.sign(points[moving][np.arange(len(leaders)), leaders].mean()) * (lead > 0.7 and shared)
+
+
+def initialise(frame: Frame, width: int, rng: np.random.Generator) -> Parameters:
+    """A network that gives the pilot's level and z = 0. A layer's first row is its bias."""
+    dim, normal = len(frame.scale), rng.standard_normal
+    return {
+        "mix": normal((width, len(frame.basis))) * frame.importance,
+        "ridges": np.zeros((width, dim)),
+        "coordinates": np.zeros((3, dim)),
+        "temperature": np.zeros((1, 2)),
+        "first": 0.5 * normal((_FEATURES, width)),
+        "second": normal((width + 1, width)) / np.sqrt(width),
+        "third": normal((width + 1, width)) / np.sqrt(width),
+        "outputs": np.zeros((width + 1, _OUTPUTS)),
+        "slopes": np.zeros((width + 1, width)),
+        "bends": np.zeros((width + 1, width)),
+    }
+
+
+def widen(weights: Weights, rng: np.random.Generator) -> Weights:
+    """The same function with twice the units: the old units do not yet listen to the new."""
+    old, width = weights.parameters, len(weights.parameters["mix"])
+    new = initialise(weights.frame, 2 * width, rng)
+    for name, matrix in old.items():
+        new[name][:, : matrix.shape[1]] *= name == "mix"
+        new[name][: matrix.shape[0], : matrix.shape[1]] = matrix
+    return Weights(weights.frame, new)
+
+
+def interpolate(table: Array, elapsed: Array) -> Array:
+    """A pilot's table at a fraction of the horizon."""
+    return jnp.maximum(1 - jnp.abs(elapsed * (KNOTS - 1) - np.arange(KNOTS, dtype=np.float32)), 0) @ table
+
+
+@dataclass(frozen=True)
+class Network:
+    problem: PDE
+    structure: Structure
+    soft_maximum: bool
+
+    def __call__(self, weights: Weights, t: Array, state: Array) -> Local:
+        frame, p = weights
+        elapsed = t / self.problem.horizon
+        left, dim = jnp.maximum(1 - elapsed, 0), state.size
+        offset = state - frame.centre[0] - interpolate(frame.centre - frame.centre[0], elapsed)
+        x = offset / frame.scale
+        ridges = p["mix"] @ frame.basis + p["ridges"] * (0.2 * jnp.linalg.norm(frame.basis[0]) / dim**0.5)
+        squares = frame.squares + p["coordinates"][:2] * (0.3 * frame.squares[0])
+        g, g_slope = self._data(frame, state)
+        peak, leaders = self._peak(weights, left, offset)
+
+        clock = jnp.stack([1.0, 2 * elapsed - 1, jnp.log(left + 0.01) / 2 + 0.5, jnp.log(elapsed + 0.03) / 2 + 0.5])
+        features = _compress(jnp.append(squares @ (x**2 - elapsed), jnp.stack([g, peak])))
+        hidden = jax.nn.silu(ridges @ x + clock @ p["first"][:4] + features @ p["first"][4:])
+        for name in ("second", "third"):
+            hidden = hidden + jax.nn.silu(p[name][0] + hidden @ p[name][1:])
+        head = jnp.concatenate([p["outputs"], p["slopes"], p["bends"]], axis=1)
+        out, slopes, bends = jnp.split(head[0] + hidden @ head[1:] / 4, [_OUTPUTS, _OUTPUTS + len(ridges)])
+
+        spread = interpolate(frame.spread, elapsed)
+        slope = slopes @ ridges / 4 + 2 * x * (out[1] * squares[0] + out[2] * squares[1])
+        slope = slope + out[3] * g_slope + out[4] * leaders
+        diagonal = 2 * (out[5] * squares[0] + out[6] * squares[1]) + out[7] * g_slope + out[8] * leaders
+        curvature = Curvature(
+            diagonal * (spread / frame.scale**2),
+            ridges / frame.scale,
+            bends * (spread / 4),
+            out[9] * (spread / self.problem.horizon),
+        )
+        z = self.problem.process.volatility_at(t, state).to_z(slope * (spread / frame.scale))
+        return Local(interpolate(frame.level, elapsed) + spread * out[0], z, curvature)
+
+    def _data(self, frame: Frame, state: Array) -> tuple[Array, Array]:
+        """g and its softly bounded slope, as features. A g that may jump would make the network jump."""
+        if self.structure.data.jumps or not self.structure.data.uses:
+            return (jnp.zeros_like(frame.g_level),) * 2
+        g, slope = jax.value_and_grad(lambda state: self.problem.g(guarded(state)))(state)
+        slope = slope * (frame.scale / frame.g_slope)
+        g = jnp.where(jnp.isfinite(g), (g - frame.g_level) / frame.g_spread, 0)
+        return g, slope * jax.lax.rsqrt(1 + slope @ slope / 9)
+
+    def _peak(self, weights: Weights, left: Array, offset: Array) -> tuple[Array, Array]:
+        """A soft maximum or minimum of the coordinates that sharpens toward the horizon, and its slope."""
+        if not self.soft_maximum:
+            return (jnp.zeros_like(left),) * 2
+        frame, p = weights
+        level, power = p["temperature"][0]
+        sharpness = 2 * jnp.exp(level - (0.5 + power) * jnp.log(left + 0.01))
+        logits = sharpness * (frame.sharpness * offset / frame.scale.mean() + p["coordinates"][2])
+        total = jax.nn.logsumexp(logits)
+        return (total - math.log(offset.size)) / sharpness - 1, jnp.exp(logits - total)
+
+
+def _compress(feature: Array) -> Array:
+    """Linear near 0 and like a root far out, where steered paths go."""
+    return feature * jax.lax.rsqrt(jnp.sqrt(1 + feature**2 / 4))

@@ -1,0 +1,181 @@
+"""Batches of paths: time grids, noise, and the loops over compiled steps.
+
+The loops are in Python, so one compiled step serves every grid, every starting point and every use.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.models.arguments import guarded
+from backtilt.pde.deep.scheme import Node, Scheme, Visit, linearise
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Program, Run
+from backtilt.pde.structure import Structure
+
+#: Each grid of a ladder has this many times the cells of the last, so that their middles coincide.
+RATIO = 3
+_TAPE_BYTES = 200_000_000
+
+
+def batch_size(problem: PDE) -> int:
+    """Enough paths to hide the cost of a call, and few enough to stay in cache. A multiple of 128."""
+    size = max(problem.process.dim, problem.process.noises)
+    return 1024 if size <= 32 else 512 if size <= 256 else 256 if size <= 2048 else 128
+
+
+def grid(start: float, end: float, cells: int, *, graded: bool = True) -> np.ndarray:
+    """The fields of a `Node` in each row: `start`, then the middle of each cell.
+
+    Graded cells are finer at both ends: data are roughest at the horizon, and decay makes the start count most.
+    """
+    even = np.arange(2 * cells + 1) / (2 * cells)
+    times = start + (end - start) * (0.25 * even + 0.75 * even**2 * (3 - 2 * even) if graded else even)
+    edges, t = times[::2], np.append(start, times[1::2])
+    return np.stack([t, np.append(start, edges[:-1]), np.append(0, np.diff(edges)), np.diff(t, append=end)], 1)
+
+
+class Look(NamedTuple):
+    """The problem's functions and their slopes at a batch of points."""
+
+    g: np.ndarray
+    g_slope: np.ndarray
+    f: np.ndarray
+    rate: np.ndarray
+    drift: np.ndarray
+    f_slope: np.ndarray
+
+
+def looker(problem: PDE, structure: Structure) -> Program:
+    """Takes a time, and batches of states, u and z; gives the fields of a `Look`."""
+
+    def look(t: Array, state: Array, u: Array, z: Array) -> tuple:
+        data = jax.value_and_grad(lambda state: problem.g(guarded(state)))(state)
+        return *data, *linearise(problem, structure, t, state, u, z)
+
+    return Program(jax.vmap(look, (None, 0, 0, 0)))
+
+
+class Entry(NamedTuple):
+    """A node as a batch met it. `growth` is the factor that the paths had gathered before."""
+
+    node: np.ndarray
+    state: Array
+    growth: Array
+    jitter: np.ndarray
+    visit: Visit
+
+
+@dataclass
+class Batch:
+    """Finished paths. A sample of u is `payoff − martingale`; `size` is the payoff without its cancellations."""
+
+    payoff: np.ndarray
+    martingale: np.ndarray
+    size: np.ndarray
+    g: np.ndarray
+    g_slope: Array
+    tape: list[Entry] = field(repr=False)
+
+    @property
+    def value(self) -> np.ndarray:
+        return self.payoff - self.martingale
+
+
+class Simulator:
+    """The compiled programs of one scheme at one precision."""
+
+    def __init__(self, scheme: Scheme, run: Run, dtype: type) -> None:
+        self.scheme, self.run, self.dtype = scheme, run, dtype
+        self.problem = problem = scheme.problem
+        self.size = batch_size(problem)
+        self.start = np.tile(problem.process.state(problem.process.x0), (self.size, 1)).astype(dtype)
+        self._no_z = np.zeros((self.size, problem.process.noises), dtype)
+        #: The finest grid whose tape may be kept.
+        self.max_cells = max(_TAPE_BYTES // (self.start.nbytes + self._no_z.nbytes) // 2, 12)
+        self._look = looker(problem, scheme.structure)
+        self._step = Program(jax.vmap(self._advance, (None, None, 0, 0, 0)))
+        pull = lambda weights, node, *rest: scheme.pull(weights, Node(*node), *rest)
+        self._pull = Program(jax.vmap(pull, (None, None, 0, 0, 0, None, 0)))
+        self._noise = Program(self._increments)
+        to_z = lambda t, state, gradient: problem.process.volatility_at(t, state).to_z(gradient)
+        self._to_z = Program(jax.vmap(to_z, (None, 0, 0)))
+        self._add = Program(jnp.add)
+
+    def _increments(self, seed: Array, step: Array) -> Array:
+        key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+        return jnp.sqrt(step) * jax.random.normal(key, self._no_z.shape, self.dtype)
+
+    def _advance(self, weights: Any, node: Array, walker: tuple, noise: Array, jitter: Array) -> tuple:
+        state, growth, payoff, martingale, size = walker
+        state, visit = self.scheme.visit(weights, Node(*node), state, noise, jitter)
+        gain, half = growth * (1 + visit.half) * visit.source, growth * visit.half
+        return (state, half * visit.half, payoff + gain, martingale + half * visit.martingale, size + abs(gain)), visit
+
+    def increments(self, rng: np.random.Generator, step: float) -> Array:
+        return self._noise(rng.integers(2**32, size=2, dtype=np.uint32), self.dtype(step))
+
+    def look(self, t: float, state: Any, u: Any, z: Any) -> Look:
+        found = self._look(self.dtype(t), *(np.asarray(part, self.dtype) for part in (state, u, z)))
+        return Look(*(np.asarray(part, np.float64) for part in found))
+
+    def to_z(self, t: float, states: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        return np.asarray(self._to_z(self.dtype(t), states, gradients.astype(self.dtype)), np.float64)
+
+    def walk(
+        self,
+        weights: Any,
+        grids: Sequence[np.ndarray],
+        rng: np.random.Generator,
+        *,
+        start: Any = None,
+        taped: bool = False,
+    ) -> list[Batch]:
+        """A batch on each grid, coarsest first, all driven by the same Brownian paths."""
+        zeros = np.zeros(self.size, self.dtype)
+        walkers = [(self.start if start is None else start, zeros + 1, zeros, zeros, zeros) for _ in grids]
+        tapes: list[list[Entry]] = [[] for _ in grids]
+        pending: list[Array | None] = [None for _ in grids]
+        jitter = rng.random(self.size).astype(self.dtype)
+        jitters = jitter, 1 - jitter  # in turn, so that their first-order effects cancel
+        finest = grids[-1]
+        for index, step in enumerate(finest[:, 3]):
+            self.run.check()
+            increment = self.increments(rng, step)
+            for level, nodes in enumerate(grids):
+                noise = increment if pending[level] is None else self._add(pending[level], increment)
+                ratio = (len(finest) - 1) // (len(nodes) - 1)
+                position, place = divmod(index + ratio // 2, ratio)
+                if place < ratio - 1 and index < len(finest) - 1:
+                    pending[level] = noise
+                    continue
+                pending[level], walker = None, walkers[level]
+                node, jitter = nodes[position].astype(self.dtype), jitters[position % 2]
+                walkers[level], visit = self._step(weights, node, walker, noise, jitter)
+                if taped:
+                    tapes[level].append(Entry(node, walker[0], walker[1], jitter, visit))
+        return [self._finish(walker, tape) for walker, tape in zip(walkers, tapes, strict=True)]
+
+    def _finish(self, walker: tuple, tape: list[Entry]) -> Batch:
+        g, slope, *_ = self._look(self.dtype(self.problem.horizon), walker[0], walker[2], self._no_z)
+        g, growth, payoff, martingale, size = (np.asarray(part, np.float64) for part in (g, *walker[1:]))
+        return Batch(payoff + growth * g, martingale, size + np.abs(growth * g), g, slope, tape)
+
+    def warm(self, weights: Any) -> None:
+        """Compile `differentiate` now, on a spare thread, so that it is ready when wanted."""
+        zeros = np.zeros(self.size, self.dtype)
+        node, later = np.ones(4, self.dtype), (zeros, self.start)
+        self._pull(weights, node, self.start, self._no_z, zeros, self.dtype(0), later)
+
+    def differentiate(self, weights: Any, batch: Batch, shares: np.ndarray) -> np.ndarray:
+        """For each path of a taped batch, a sample of the gradient in its starting state."""
+        later = batch.g.astype(self.dtype), batch.g_slope
+        for entry, share in zip(batch.tape[::-1], shares[::-1].astype(self.dtype), strict=True):
+            self.run.check()
+            later = self._pull(weights, entry.node, entry.state, entry.visit.noise, entry.jitter, share, later)
+        return np.asarray(later[1], np.float64)

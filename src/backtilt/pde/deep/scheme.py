@@ -1,0 +1,248 @@
+"""One node of one path: the mathematics of the estimator.
+
+Time is cut into cells. The driver acts over a whole cell at its middle, and noise carries the path from one
+middle to the next (Strang splitting). With the driver linearised as a u + b·z + c, its action is to move the
+path by σb, to scale what follows by the growth e^{ak} and to add a source, so that going backward
+
+    y_middle = half · y_next − martingale + source,    y_before = half · y_middle + source.
+
+The martingale has mean zero whatever the network says, and cancels the noise as far as the network is right.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+
+from backtilt.models.arguments import guarded
+from backtilt.models.diffusions import exprel
+from backtilt.models.volatility import Volatility
+from backtilt.pde.problem import PDE
+from backtilt.pde.structure import Structure
+
+#: Slopes of a nonlinear driver are capped at this, in units of the horizon, so that a raw network cannot
+#: throw paths to infinity. Any slope is valid: the remainder is measured against the one that was used.
+_MAX_SLOPE = 100.0
+
+
+class Curvature(NamedTuple):
+    """∇²u ≈ diag(diagonal) + Σ weights·ridge ridgeᵀ in the state, plus along_z·n nᵀ in the noise, n = z/|z|."""
+
+    diagonal: Array
+    ridges: Array
+    weights: Array
+    along_z: Array
+
+
+class Local(NamedTuple):
+    """What a network says of u near one point."""
+
+    value: Array
+    z: Array
+    curvature: Curvature | None = None
+
+
+class Field(Protocol):
+    def __call__(self, weights: Any, t: Array, state: Array) -> Local: ...
+
+
+class Node(NamedTuple):
+    """At time `t` the driver acts for `cell`, counted from `start`; then noise acts for `step`."""
+
+    t: Any
+    start: Any
+    cell: Any
+    step: Any
+
+
+class Visit(NamedTuple):
+    """What happened at a node. `lag` is what the second half of the cell adds to z, or None if nothing."""
+
+    state: Array
+    value: Array
+    z: Array
+    lag: Array | None
+    half: Array
+    source: Array
+    noise: Array
+    martingale: Array
+
+
+class Scheme(ABC):
+    def __init__(self, problem: PDE, structure: Structure, field: Field) -> None:
+        self.problem, self.structure, self.field = problem, structure, field
+
+    @abstractmethod
+    def martingale(self, local: Local, volatility: Volatility, noise: Array, step: Array) -> Array: ...
+
+    @abstractmethod
+    def _draw(self, local: Local, volatility: Volatility, normal: Array, step: Array) -> Array:
+        """The noise that the path takes, from a plain Brownian increment."""
+
+    @abstractmethod
+    def _score(self, z: Array, surprise: Array, noise: Array, step: Array) -> Array:
+        """A likelihood-ratio sample of z, where `surprise` is the path's value less the network's."""
+
+    def visit(
+        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, *, drawn: bool = False
+    ) -> tuple[Array, Visit]:
+        """The next state, and the record. `noise` is a Brownian increment, or if `drawn` the path's own noise.
+
+        Coefficients are read at a random time in their cell, set by `jitter`, so that a jump or a spike in t
+        cannot hide between the nodes of every grid.
+        """
+        process, uses = self.problem.process, self.structure.driver.uses
+        time = node.start + jitter * node.cell if "t" in uses else node.t
+        middle = after = state
+        if "z" in uses:
+            drift = self._slopes(time, state, self.field(weights, node.t, state))[1]
+            middle = state + process.volatility_at(time, state).apply(drift) * (node.cell / 2)
+        local = self.field(weights, node.t, middle)
+        rate, drift, constant, slope_in_x = self._slopes(time, middle, local)
+        if "z" in uses:
+            after = state + process.volatility_at(time, middle).apply(drift) * node.cell
+        volatility = process.volatility_at(node.t, middle)
+        exponent = rate * node.cell / 2
+        duration = node.cell / 2 * exprel(exponent)
+        lag = stop_gradient(duration * volatility.to_z(slope_in_x)) if "x" in uses else None
+        ahead = lagged(local, lag)
+        noise = noise if drawn else self._draw(ahead, volatility, noise, node.step)
+        martingale = self.martingale(ahead, volatility, noise, node.step)
+        begins = node.t + (jitter - 0.5) * node.step if "t" in self.structure.process.uses else node.t
+        record = Visit(middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale)
+        return process.advance(begins, after, noise, node.step), record
+
+    def pull(
+        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, share: Array, later: tuple
+    ) -> tuple[Array, Array]:
+        """A path's value and gradient before a node, from the pair `later` that it has after.
+
+        The gradient is the derivative along the path, with a `share` of it traded for a likelihood-ratio
+        sample, which needs no derivative of what follows.
+        """
+        value, gradient = later
+
+        def before(state: Array) -> Array:
+            following, visit = self.visit(weights, node, state, noise, jitter, drawn=True)
+            middle = visit.half * value - self._differentiable(visit.martingale, share) + visit.source
+            slope = visit.half * gradient
+            if self.rough:
+                z = lagged(Local(visit.value, visit.z), visit.lag).z
+                score = self._score(z, middle - visit.value, noise, node.step)
+                sample = self.problem.process.volatility_at(node.t, visit.state).from_z(score)
+                slope = jnp.where(share < 1, (1 - share) * slope, 0) + share * sample
+            moved = stop_gradient(slope) @ (following - stop_gradient(following))
+            return visit.half * (middle + moved) + visit.source
+
+        return jax.value_and_grad(before)(state)
+
+    @property
+    def rough(self) -> bool:
+        """Whether a jump in the state may make derivatives along a path wrong."""
+        structure = self.structure
+        return bool((structure.data.jumps | structure.driver.jumps | structure.process.jumps) - {"t"})
+
+    def _differentiable(self, martingale: Array, share: Array) -> Array:
+        return martingale - share * (martingale - stop_gradient(martingale))
+
+    def _slopes(self, t: Array, state: Array, local: Local) -> tuple[Array, Array, Array, Array]:
+        """a, b and c of the driver's linearisation, and its gradient in the state."""
+        u, z = local.value, local.z
+        if self.structure.affine or self.structure.curvature is not None:
+            u, z = jnp.zeros_like(u), jnp.zeros_like(z)
+        value, rate, drift, slope_in_x = linearise(self.problem, self.structure, t, state, u, z)
+        return rate, drift, value - rate * u - drift @ z, slope_in_x
+
+
+def lagged(local: Local, lag: Array | None) -> Local:
+    return local if lag is None else local._replace(z=local.z - lag)
+
+
+def linearise(
+    problem: PDE, structure: Structure, t: Array, state: Array, u: Array, z: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The driver, and its slopes in u, z and the state."""
+    value, (slope_in_x, rate, drift) = jax.value_and_grad(lambda point: problem.f(t, *guarded(point)))((state, u, z))
+    if not structure.affine and structure.curvature is None:
+        rate = jnp.minimum(rate, _MAX_SLOPE / problem.horizon)
+        drift = drift * jax.lax.rsqrt(jnp.maximum(drift @ drift * (problem.horizon / _MAX_SLOPE**2), 1))
+    return value, rate, drift, slope_in_x
+
+
+def _direction(z: Array) -> Array:
+    z = stop_gradient(z)
+    return z * jax.lax.rsqrt(z @ z + jnp.finfo(z.dtype).tiny)
+
+
+class Newton(Scheme):
+    """For any driver: the mean of y is one Newton step from the network, wrong only at second order."""
+
+    def martingale(self, local: Local, volatility: Volatility, noise: Array, step: Array) -> Array:
+        if local.curvature is None:
+            return local.z @ noise
+        diagonal, ridges, weights, along_z = local.curvature
+        move, direction = volatility.apply(noise), _direction(local.z)
+        second = (
+            diagonal @ (move**2 - step * volatility.variances())
+            + weights @ ((ridges @ move) ** 2 - step * volatility.variances_along(ridges))
+            + along_z * ((direction @ noise) ** 2 - step * (direction @ direction))
+        )
+        return local.z @ noise + second / 2
+
+    def _draw(self, local: Local, volatility: Volatility, normal: Array, step: Array) -> Array:
+        return normal
+
+    def _score(self, z: Array, surprise: Array, noise: Array, step: Array) -> Array:
+        return z + surprise * noise / step
+
+
+class Tilt(Scheme):
+    """For a driver with the term (c/2)|z|²: e^{cu} is the mean of e^{cy}, whatever the network says.
+
+    Each Gaussian step is shifted, and stretched by coordinate and along z. The "martingale" is 1/c times the
+    log-likelihood ratio of the tilted step to the plain one.
+    """
+
+    def __init__(self, problem: PDE, structure: Structure, field: Field, curvature: float) -> None:
+        super().__init__(problem, structure, field)
+        self.c = curvature
+
+    def _stretches(self, local: Local, volatility: Volatility, step: Array) -> tuple[Array, Array]:
+        """The logarithms of the stretches. The best covariance is step · (1 + c·step·∇²u)."""
+        if local.curvature is None:
+            return jnp.zeros_like(local.z), jnp.zeros_like(step)
+        diagonal = local.curvature.diagonal * volatility.variances()
+        if diagonal.shape != local.z.shape:
+            diagonal = jnp.full_like(local.z, diagonal.sum() / local.z.size)
+        # Below half the variance, weights can have infinite variance.
+        bounded = lambda entry: 0.34 * jnp.tanh(self.c * step * entry / (2 * 0.34))
+        return bounded(diagonal), bounded(local.curvature.along_z)
+
+    def _draw(self, local: Local, volatility: Volatility, normal: Array, step: Array) -> Array:
+        each, along = self._stretches(local, volatility, step)
+        direction, stretched = _direction(local.z), jnp.exp(each) * normal
+        return self.c * step * local.z + stretched + jnp.expm1(along) * (direction @ stretched) * direction
+
+    def martingale(self, local: Local, volatility: Volatility, noise: Array, step: Array) -> Array:
+        each, along = self._stretches(local, volatility, step)
+        direction, mean = _direction(local.z), self.c * step * local.z
+        volume = jnp.expm1(along) * (direction @ direction)
+        # `change` is the noise less the increment that it was drawn from, built up so that nothing cancels.
+        change = mean + jnp.expm1(along) / (1 + volume) * (direction @ (noise - mean)) * direction
+        change = change - jnp.expm1(-each) * (noise - change)
+        return (jnp.sum(change * (2 * noise - change) / (2 * step) - each) - jnp.log1p(volume)) / self.c
+
+    def _differentiable(self, martingale: Array, share: Array) -> Array:
+        return stop_gradient(martingale)  # the tilt only chooses which paths to look at
+
+    def _score(self, z: Array, surprise: Array, noise: Array, step: Array) -> Array:
+        return z - jnp.expm1(jnp.minimum(-self.c * surprise, 60)) / self.c * (noise / step - self.c * z)
+
+
+def choose_scheme(problem: PDE, structure: Structure, field: Field) -> Scheme:
+    if structure.curvature is None:
+        return Newton(problem, structure, field)
+    return Tilt(problem, structure, field, structure.curvature)

@@ -1,0 +1,236 @@
+"""From fixed weights to an estimate: the interval's parts, the checks, and where to spend more paths."""
+
+import math
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from backtilt.estimate import QUANTILE, Estimate, Parts
+from backtilt.pde.deep.gradient import Differentiator, estimate_gradient
+from backtilt.pde.deep.ladder import Ladder
+from backtilt.pde.deep.paths import Simulator
+from backtilt.pde.deep.pilot import Pilot
+from backtilt.pde.deep.remainder import Remainder
+from backtilt.pde.solution import GradientEstimate
+from backtilt.tally import HEAVY_TAIL
+
+#: Work, in steps of one path, that is spent on a doubt which more paths might clear.
+PATIENCE = 2e7
+_MAX_CELLS = 4096
+_MAX_INNER = 128
+
+
+class Doubt(Enum):
+    """A check that has failed: its cause, and what to try."""
+
+    NOT_FINITE = (
+        "some paths gave non-finite values. The solution may blow up, or the driver may be undefined near it, "
+        "as log(u) or sqrt(u) is below 0. Guard such terms with maximum, or shorten the horizon."
+    )
+    WEIGHTS = (
+        "the importance weights are degenerate: a few paths carry the whole answer. The dependence on z is too "
+        "strong for what was learned, or the value is infinite. Raise the time limit, or weaken that term."
+    )
+    REMAINDER = (
+        "the network is too far from the solution for its error to be measured. The solution may blow up; "
+        "if it does not, raise the time limit or shorten the horizon."
+    )
+    STEP = (
+        "the value does not converge as the time step shrinks. The problem may be singular, or too stiff for "
+        "the steps that there was time for. Raise the time limit, or look for a coefficient that is unbounded."
+    )
+    UNREACHED = (
+        "no sampled path reaches the places where the payoff or the source changes, so the paths say nothing "
+        "about them. Start nearer to those places, or lengthen the horizon."
+    )
+    TAIL = (
+        "the residuals are heavy-tailed: a few rare paths decide the answer, and the mean may be infinite. "
+        "Cap the payoff, lower the volatility or shorten the horizon."
+    )
+
+
+class Survey:
+    """Fresh paths for one set of weights. `cells` is the grid that the weights were fitted on."""
+
+    def __init__(self, simulator: Simulator, weights: Any, pilot: Pilot, cells: int, coarsest: int) -> None:
+        self.simulator, self.weights, self.pilot, self.run = simulator, weights, pilot, simulator.run
+        self.differentiator = Differentiator(simulator, weights, invertible=pilot.invertible)
+        self.ladder = Ladder(simulator, weights, coarsest)
+        structure = simulator.scheme.structure
+        exact = structure.affine or structure.curvature is not None
+        self.remainder = None if exact else Remainder(self.differentiator, cells, 16)
+        self._discarded = 0.0
+        self._pace = math.inf  # seconds for a unit of work
+        self._timed(self.ladder.sample, 2)
+
+    @property
+    def work(self) -> float:
+        return self._discarded + self.ladder.work + (self.remainder.work if self.remainder else 0)
+
+    @property
+    def value(self) -> float:
+        return self.ladder.value + (self.remainder.value if self.remainder else 0)
+
+    @property
+    def allowed(self) -> float:
+        return self.run.tolerance.at(self.value, float(self.ladder.size.mean))[0]
+
+    @property
+    def rounding(self) -> float:
+        """Every step may round the same way; measured rounding inside g and f comes on top."""
+        precision = float(np.finfo(self.simulator.dtype).eps)
+        size = float(self.ladder.size.mean) + self.pilot.sensitivity
+        inside = self.pilot.single_error * precision / float(np.finfo(np.float32).eps)
+        return precision * size * (2 + len(self.ladder.grids[-1]) / 4) + inside
+
+    @property
+    def _unreached(self) -> float:
+        """What a payoff could add that n paths all missed: its chance is under 3/n."""
+        if self.pilot.reach is None or self.ladder.varied_g:
+            return 0.0
+        return 3 * self.pilot.reach / self.ladder.base.count
+
+    @property
+    def _caution(self) -> float:
+        """The remainder is itself measured to first order, which serves less well the larger it is."""
+        assert self.remainder is not None
+        return 1 + min(4 * self.remainder.size / (self.ladder.spread + 1e-300), 1)
+
+    @property
+    def parts(self) -> Parts:
+        ladder, remainder, stretch = self.ladder, self.remainder, self.ladder.stretch
+        return Parts(
+            sampling=stretch * ladder.sampling + self._unreached,
+            time_step=stretch * float(ladder.step_bias + ladder.step_noise),
+            network=self._caution * remainder.size + QUANTILE * remainder.error if remainder else 0.0,
+            rounding=self.rounding,
+        )
+
+    @property
+    def sure_remainder(self) -> float:
+        """The part of the network's error that only training can remove."""
+        return self._caution * max(self.remainder.size - 2 * self.remainder.error, 0) if self.remainder else 0.0
+
+    @property
+    def doubt(self) -> Doubt | None:
+        ladder, parts = self.ladder, self.parts
+        if not math.isfinite(self.value + parts.total):
+            return Doubt.WEIGHTS if ladder.c and np.isfinite(ladder.deviations).all() else Doubt.NOT_FINITE
+        matters = max(self.allowed, parts.total)
+        heavy = any(t.shape > HEAVY_TAIL and t.unseen > 0.05 * matters for t in (ladder.base, ladder.correction))
+        if ladder.c and (abs(ladder.c) * ladder.deviations[-1] > 2.5 or abs(ladder.c) * parts.sampling > 0.2):
+            return Doubt.WEIGHTS
+        if parts.network > 0.3 * max(abs(self.value), self.pilot.spread, float(ladder.size.mean) / 10):
+            return Doubt.REMAINDER
+        if ladder.diverging and parts.time_step > 0.3 * matters:
+            return Doubt.STEP
+        flat_data = self.pilot.reach is not None and not ladder.varied_g
+        if flat_data and not self._unreached < abs(self.value):
+            return Doubt.UNREACHED
+        if self.pilot.flat_source and not ladder.varied_payoff:
+            return Doubt.UNREACHED
+        return Doubt.TAIL if heavy else None
+
+    def report(self) -> Estimate:
+        """The estimate as it stands, which is also left with the run."""
+        if doubt := self.doubt:
+            estimate = Estimate.unreliable(doubt.value, self.value)
+        else:
+            estimate = Estimate.around(self.value, self.parts, *self.run.tolerance.at(self.value, float(self.ladder.size.mean)))
+        self.run.estimate, self.run.allowed = estimate, self.allowed
+        return estimate
+
+    def _streams(self) -> np.ndarray:
+        """For the ladder, its base and the remainder: the noise that each adds, and the work that it has had."""
+        ladder, remainder, stretch = self.ladder, self.remainder, self.ladder.stretch
+        noise = ladder.step_bias - ladder.sure_step_bias + ladder.step_noise
+        errors = np.array([ladder.correction.error, ladder.base.error])
+        climb, base = ladder.sampling * errors**2 / (errors @ errors + 1e-300)
+        return np.array([
+            [stretch * (climb + noise), ladder.correction.count * ladder.climb_cost],
+            [stretch * base + self._unreached, ladder.base.count * ladder.sample_cost],
+            [self.parts.network - self.sure_remainder, remainder.work] if remainder else [0, 1],
+        ])  # fmt: skip
+
+    @property
+    def difficulty(self) -> float:
+        """The half-width that noise would leave after one unit of work, shared out at best."""
+        noise, work = self._streams().T
+        return float(np.sum((noise**2 * work) ** (1 / 3)) ** 1.5)
+
+    def work_needed(self) -> float:
+        """To reach the tolerance without more training, supposing that finer steps come free."""
+        doubt = self.doubt
+        if doubt not in (None, Doubt.STEP, Doubt.UNREACHED, Doubt.TAIL):
+            return math.inf
+        room = self.allowed - self.sure_remainder - min(self.ladder.sure_step_bias + self.rounding, self.allowed / 4)
+        if doubt in (Doubt.UNREACHED, Doubt.TAIL):
+            return PATIENCE
+        return float(np.square(self.difficulty / room)) if room > 0.2 * self.allowed else math.inf
+
+    def target(self, seconds: float) -> float:
+        """The half-width to aim for: the tolerance, unless it cannot be had in this time."""
+        reachable = self.sure_remainder + self.difficulty * math.sqrt(self._pace / max(seconds, 1e-3))
+        return max(self.allowed, reachable)
+
+    def seconds_for(self, work: float) -> float:
+        return work * self._pace
+
+    def improve(self, deadline: float) -> bool:
+        """Do the one thing that narrows the interval most. False if nothing is left that would."""
+        ladder, remainder, doubt = self.ladder, self.remainder, self.doubt
+        seconds = deadline - self.run.seconds
+        if seconds <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
+            return False
+        target, bias = self.target(seconds), ladder.stretch * ladder.sure_step_bias
+        if (bias > 0.35 * target and bias > self.rounding) or doubt is Doubt.STEP:
+            factor = 2 if bias < 2 * target else 3
+            if factor * ladder.cells <= _MAX_CELLS and self.seconds_for(factor * ladder.first_work) < seconds / 2:
+                self._discarded += ladder.work
+                self.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells)
+                return True
+        noise, work = self._streams().T
+        if doubt in (Doubt.UNREACHED, Doubt.TAIL):
+            if self.work > PATIENCE:
+                return False
+            climb = doubt is Doubt.TAIL and ladder.correction.unseen > ladder.base.unseen
+            choice = 0 if climb else 1
+        else:
+            fixed = self.parts.total - noise.sum()
+            if doubt is Doubt.STEP or (fixed > self.allowed and noise.sum() < fixed / 4):
+                return False
+            if doubt is Doubt.REMAINDER and self.sure_remainder > noise[2]:
+                return False
+            choice = int(np.argmax(noise / work))
+        if choice < 2:
+            cost = self.simulator.size * (ladder.climb_cost, ladder.sample_cost)[choice]
+            batches = min(work[choice] / cost / 6, 3e5 / cost)
+            self._timed((ladder.climb, ladder.sample)[choice], 2 * math.ceil(batches / 2))
+        elif remainder and remainder.inner_noise > 3 * remainder.size and remainder.inner < _MAX_INNER // 2:
+            self._discarded += remainder.work
+            self.remainder = Remainder(self.differentiator, remainder.cells, 4 * remainder.inner)
+        elif remainder:
+            remainder.extend()
+        return True
+
+    def _timed(self, action: Any, batches: int) -> None:
+        started, before = self.run.seconds, self.work
+        action(batches)
+        if self.work > before:
+            pace = (self.run.seconds - started) / (self.work - before)
+            self._pace = pace if self._pace == math.inf else 0.8 * self._pace + 0.2 * pace
+
+    def gradient(self) -> GradientEstimate | None:
+        """∇u at x0. None if z does not determine it and paths cannot be differentiated, or if it is not finite."""
+        if not self.differentiator.complete:
+            return None
+        process, scale = self.simulator.problem.process, self.pilot.scale
+        cells = min(self.ladder.cells, max(self.simulator.max_cells // 3, 4), 32)
+        value, half_width = estimate_gradient(self.differentiator, cells, scale, max(self.work, 8e6))
+        # What moves the value by so much moves the gradient by about that over the distance that paths spread.
+        half_width = half_width + (2 * self.parts.network + self.rounding + self._unreached) / scale
+        value, half_width = (process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width))
+        if not np.isfinite(value + half_width).all():
+            return None
+        return GradientEstimate(value, value - half_width, value + half_width)

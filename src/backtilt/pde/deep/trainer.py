@@ -1,0 +1,165 @@
+"""Training in stages, each longer than the last."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from backtilt.pde.deep import optimiser
+from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, interpolate, measure, widen
+from backtilt.pde.deep.paths import Simulator, grid
+from backtilt.pde.deep.pilot import KNOTS, Pilot
+from backtilt.pde.deep.scheme import Node, Visit, choose_scheme, lagged
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Program, Run
+from backtilt.pde.structure import Structure
+from backtilt.pde.training import descend
+import os
+ENV = lambda k, v: type(v)(os.environ.get(k, v))
+
+MAX_WIDTH = 128
+MAX_CELLS = 192
+_MINIBATCH = 128
+_RATE = ENV("RATE", 0.02)
+
+
+class Trainer:
+    """Fits the network to the values of its own paths, which is Newton's method on the equation."""
+
+    def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run, dtype: type) -> None:
+        self.run, self.dtype = run, dtype
+        rng = run.generator()
+        frame = measure(pilot, rng)
+        self.network = Network(problem, structure, bool(frame.sharpness))
+        self.scheme = choose_scheme(problem, structure, self.network)
+        self.weights = Weights(frame, initialise(frame, ENV("WIDTH", 32), rng))
+        self.cells = (KNOTS - 1) * pilot.substeps
+        self.iterations = ENV("ITS", 128)
+        self.losses: list[float] = []
+        self.rate, self._pace = _RATE, 0.0
+        self.rebuild()
+
+    def reset(self) -> None:
+        """Forget all training."""
+        frame = self.weights.frame
+        self.weights = self._placed(Weights(frame, initialise(jax.device_get(frame), self.width, self.run.generator())))
+        self._moments = None
+
+    @property
+    def seconds_needed(self) -> float:
+        """For the next stage."""
+        return self._pace * self.work
+
+    @property
+    def width(self) -> int:
+        return len(self.weights.parameters["mix"])
+
+    @property
+    def work(self) -> float:
+        """The next stage's cost, counted in steps of one path."""
+        return 2 * 4.0 * self.iterations * _MINIBATCH * (self.cells + 1)
+
+    def rebuild(self) -> None:
+        """Start new programs, after a change of width or precision."""
+        self.weights = self._placed(self.weights)
+        self.simulator = Simulator(self.scheme, self.run, self.dtype)
+        self._step = Program(self._descend, training=True)
+        self._stack = Program(lambda visits: jax.tree.map(lambda *parts: jnp.stack(parts), *visits))
+        self._moments: dict[str, optimiser.Moments] | None = None
+
+    def widen(self) -> None:
+        self.weights = widen(jax.device_get(self.weights), self.run.generator())
+        self.rebuild()
+
+    def _placed(self, tree: Any) -> Any:
+        with jax.enable_x64(True):
+            return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, self.dtype), tree))
+
+    def train(self, deadline: float) -> None:
+        """One stage, in which the learning rate rises and falls to nearly nothing."""
+        simulator, nodes = self.simulator, grid(0, self.scheme.problem.horizon, self.cells)
+        parts = simulator.size // _MINIBATCH
+        if self._moments is None:
+            self._moments, self._bases = self._placed(optimiser.start(jax.device_get(self.weights.parameters)))
+            self._count = 0
+            self.run.submit(self._warm, nodes)
+        checkpoints = len(self.run.history)
+        progress = (np.arange(self.iterations) + 0.5) / self.iterations
+        rates = self.rate * (128 / self.iterations) ** ENV("RPOW", 0.35) * np.minimum(progress / 0.08, np.minimum(1, 1.4 * (1 - progress)))
+
+        def draw(rng: np.random.Generator) -> Callable[[], tuple]:
+            weights = self.weights
+
+            def simulate() -> tuple:
+                (batch,) = simulator.walk(weights, [nodes], rng, taped=True)
+                visits = [entry.visit._replace(z=None) for entry in batch.tape]  # type: ignore[arg-type]
+                return self._stack(visits), batch.g.astype(self.dtype), nodes.astype(self.dtype)
+
+            return simulate
+
+        def learn(batch: tuple, step: int) -> tuple[Array, Array]:
+            assert self._moments is not None
+            if self._count in (2, 5) or self._count % 10 == 9:
+                self._bases = self._placed(optimiser.refresh(self._moments))
+            self._count += 1
+            settings = np.array([step % parts, rates[step], self._count], self.dtype)
+            parameters, self._moments, loss, value = self._step(self.weights, self._moments, self._bases, batch, settings)
+            self.weights = Weights(self.weights.frame, parameters)
+            return loss, value
+
+        self.losses.append(descend(self.run, self.iterations, draw, learn, reuse=parts * ENV("REUSE", 1), deadline=deadline))
+        first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
+        self._pace = (last.seconds - first.seconds) / max(last.iteration - first.iteration, 1) * 2 * self.iterations / self.work
+
+    def _warm(self, nodes: np.ndarray) -> None:
+        """Compile the gradient step beside the simulator's programs, from a batch of the right shape."""
+        simulator, zeros = self.simulator, lambda *shape: np.zeros((len(nodes), self.simulator.size, *shape), self.dtype)
+        process = simulator.problem.process
+        lag = zeros(process.noises) if "x" in self.scheme.structure.driver.uses else None
+        visits = Visit(zeros(process.dim), zeros(), None, lag, zeros(), zeros(), zeros(process.noises), zeros())  # type: ignore[arg-type]
+        batch = visits, zeros()[0], nodes.astype(self.dtype)
+        self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
+
+    def _descend(self, weights: Weights, moments: dict, bases: dict, batch: tuple, settings: Array) -> tuple:
+        part, rate, count = settings
+        visits, g, nodes = batch
+        take = lambda array: jax.lax.dynamic_slice_in_dim(array, part.astype(int) * _MINIBATCH, _MINIBATCH, 1)
+        visits, g = jax.tree.map(take, visits), take(g[None])[0]
+        objective = lambda parameters: self._loss(Weights(weights.frame, parameters), visits, g, Node(*nodes.T))
+        (loss, value), gradients = jax.value_and_grad(objective, has_aux=True)(weights.parameters)
+        norm = optax.tree.norm(gradients)
+        parameters: Parameters = {}
+        for name, gradient in gradients.items():
+            gradient = jnp.where(jnp.isfinite(norm), gradient / jnp.maximum(norm, 1), 0)
+            direction, moments[name] = optimiser.update(gradient, moments[name], bases[name], count)
+            parameters[name] = weights.parameters[name] - rate * direction
+        return parameters, moments, loss, value
+
+    def _loss(self, weights: Weights, visits: Visit, g: Array, nodes: Node) -> tuple[Array, Array]:
+        """The squared gap between the network's u and each path's value from there on, and its u at x0.
+
+        The paths and the linearisation are data. Farther ahead than about half the horizon, the network's
+        own u stands in for the path's, which keeps the noise of distant steps out of the gradient.
+        """
+        problem = self.scheme.problem
+
+        def read(node: Node, state: Array, lag: Array | None, noise: Array) -> tuple[Array, Array]:
+            local, volatility = self.network(weights, node.t, state), problem.process.volatility_at(node.t, state)
+            return local.value, self.scheme.martingale(lagged(local, lag), volatility, noise, node.step)
+
+        values, martingales = jax.vmap(jax.vmap(read, (None, 0, 0, 0)))(nodes, visits.state, visits.lag, visits.noise)
+
+        def back(y: Array, row: tuple) -> tuple[Array, Array]:
+            value, martingale, half, source, keep = row
+            y = half * y - martingale + source
+            return half * (keep * y + (1 - keep) * value) + source, y
+
+        keep = jnp.exp(-ENV("MEM", 2.0) * nodes.cell / problem.horizon)
+        rows = jax.lax.stop_gradient(values), martingales, visits.half, visits.source, keep
+        spread = jax.vmap(interpolate, (None, 0))(weights.frame.spread, nodes.t / problem.horizon)
+        gaps = (jax.lax.scan(back, g, rows, reverse=True)[1] - values) / spread[:, None]
+        return jnp.mean(gaps**2), values[0, 0]

@@ -1,0 +1,116 @@
+"""What a method is given besides the problem: tolerance, clock, random numbers, threads and a place to report."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import jax
+import numpy as np
+
+from backtilt.estimate import Estimate, Tolerance
+from backtilt.pde.problem import PDE
+from backtilt.pde.solution import Checkpoint, GradientEstimate, Surface
+
+T = TypeVar("T")
+_MAX_WORKERS = 4  # past this the threads only wait for the interpreter
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a run is doing, its best estimate so far, and the half-width that it is after."""
+
+    activity: str
+    estimate: Estimate | None
+    tolerance: float | None
+
+
+class Stopped(Exception):
+    """Unwinds a method whose caller has stopped waiting."""
+
+
+class Run:
+    """One call of `solve`. A method writes its findings here as it goes, so they outlive an interruption."""
+
+    def __init__(self, tolerance: Tolerance, time_limit: float, seed: int) -> None:
+        self.tolerance, self.time_limit = tolerance, time_limit
+        self.activity = "starting"
+        self.estimate: Estimate | None = None
+        self.allowed: float | None = None
+        self.gradient: GradientEstimate | None = None
+        self.surface: Surface | None = None
+        self.trained_value: float | None = None
+        self.history: list[Checkpoint] = []
+        self._started = time.perf_counter()
+        self._seeds = np.random.SeedSequence(seed)
+        self._stopped = False
+        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    @property
+    def remaining(self) -> float:
+        return self.time_limit - self.seconds
+
+    def generator(self) -> np.random.Generator:
+        """An independent stream. Only the method's own thread asks, so the order, and the answer, is fixed."""
+        return np.random.default_rng(self._seeds.spawn(1)[0])
+
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+        self.check()
+        return self._pool.submit(_quietly, task, *arguments)
+
+    def map(self, task: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        return [future.result() for future in [self.submit(task, item) for item in items]]
+
+    def batches(self, task: Callable[[np.random.Generator], T], count: int) -> list[T]:
+        """The results of `count` independent runs of a random task."""
+        return self.map(task, [self.generator() for _ in range(count)])
+
+    def check(self) -> None:
+        if self._stopped:
+            raise Stopped
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _quietly(task: Callable[..., T], *arguments: Any) -> T:
+    with np.errstate(all="ignore"):  # overflow is found by the checks on the results
+        return task(*arguments)
+
+
+class Method(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def solve(self, problem: PDE, run: Run) -> None:
+        """Leave an estimate, and whatever else is found, in `run`."""
+
+
+class Program:
+    """A compiled function that any thread may call. It computes in the precision of its arguments.
+
+    JAX's settings belong to a thread, so they are applied on each call. 64-bit floats are always allowed, since
+    JAX remembers what it made of a NumPy array, and fails if it meets that array again in the other mode.
+    Products are exact to the precision unless `training`: recent GPUs otherwise keep ten bits.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, training: bool = False) -> None:
+        self._function = jax.jit(function)
+        self._products = "default" if training else "highest"
+        self._compiled, self._compiling = False, threading.Lock()
+
+    def __call__(self, *arguments: Any) -> Any:
+        with jax.enable_x64(True), jax.default_matmul_precision(self._products):
+            if not self._compiled:
+                with self._compiling:  # or two threads would both compile it
+                    result, self._compiled = self._function(*arguments), True
+                    return result
+            return self._function(*arguments)

@@ -1,0 +1,92 @@
+"""The verb."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
+
+from backtilt.errors import InputError, suggest
+from backtilt.estimate import Estimate, Tolerance
+from backtilt.models.arguments import number, whole
+from backtilt.pde.classic import DeepClassic
+from backtilt.pde.deep import Deep
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Method, Progress, Run
+from backtilt.pde.solution import Interrupted, Solution
+
+_METHODS: dict[str, Callable[[], Method]] = {"auto": Deep, "deep": Deep, "deep-classic": DeepClassic}
+
+
+def solve(
+    problem: PDE,
+    method: str | Method = "auto",
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    time_limit: float = 180.0,
+    seed: int = 0,
+    progress: Callable[[Progress], None] | None = None,
+) -> Solution:
+    """Solve a PDE at its process's starting point, with a 95% interval.
+
+    Args:
+        problem: what to solve.
+        method: "auto", "deep" or "deep-classic", or a `Deep` or a `DeepClassic`.
+        rtol: with `atol`, the run ends once the half-width is at most max(atol, rtol·|value|). Default 1e-3.
+        atol: default 0. With neither tolerance given, a near-cancellation gets one from the size of its parts.
+        time_limit: seconds, after which the run ends with the interval that it has. The first, rough
+            estimate is always finished.
+        seed: fixes the answer, unless the time limit shapes the run.
+        progress: called about ten times a second, from the calling thread.
+
+    Raises:
+        InputError: for a problem or an argument that cannot be used.
+        Interrupted: on Ctrl-C, with what was known.
+    """
+    if not isinstance(problem, PDE):
+        raise InputError("problem", f"must be a backtilt.PDE, got {problem!r}. For a file, call read_problem.")
+    chosen = _choose(method)
+    run = Run(_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
+
+    def work() -> None:
+        with np.errstate(all="ignore"):
+            chosen.solve(problem, run)
+
+    def solution() -> Solution:
+        estimate = run.estimate or Estimate.unreliable("the run was stopped before its first estimate.")
+        found = run.gradient, tuple(run.history), run.trained_value
+        return Solution(estimate, chosen.name, run.seconds, *found, problem, run.surface)
+
+    # The method has its own thread because a thread that is compiling cannot hear Ctrl-C.
+    thread = ThreadPoolExecutor(1)
+    try:
+        future = thread.submit(work)
+        while not wait([future], timeout=0.1).done:
+            if progress is not None:
+                progress(Progress(run.activity, run.estimate, run.allowed))
+        future.result()
+        return solution()
+    except KeyboardInterrupt:
+        raise Interrupted(solution()) from None
+    finally:
+        run.stop()
+        thread.shutdown(wait=False)
+
+
+def _choose(method: str | Method) -> Method:
+    if isinstance(method, Deep | DeepClassic):
+        return method
+    if not isinstance(method, str) or method not in _METHODS:
+        raise InputError("method", f"there is no method {method!r}. {suggest(str(method), _METHODS)}")
+    return _METHODS[method]()
+
+
+def _tolerance(rtol: float | None, atol: float | None) -> Tolerance:
+    tolerance = Tolerance(
+        1e-3 if rtol is None else number("rtol", rtol, zero=True),
+        0.0 if atol is None else number("atol", atol, zero=True),
+        given=rtol is not None or atol is not None,
+    )
+    if tolerance.rtol == tolerance.atol == 0:
+        raise InputError("rtol", "cannot be 0 unless atol is above 0.")
+    return tolerance
