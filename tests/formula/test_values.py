@@ -71,7 +71,9 @@ def test_traced_and_folded_values_are_right(source, expected):
     formula = read(source)
     with jax.enable_x64(True):
         np.testing.assert_allclose(jax.jit(formula)(x=X), expected, rtol=1e-12, atol=1e-12)
-    assert jax.eval_shape(formula, x=X.astype(np.float32)).dtype == np.float32
+        single = jax.make_jaxpr(lambda x: formula(x=x))(X.astype(np.float32))
+    assert single.out_avals[0].dtype == np.float32
+    assert not re.search(r"f64\[\d", str(single))
     folded = read(re.sub(r"\bx\b", "c", source), c=X)
     assert isinstance(folded, float | np.ndarray)
     np.testing.assert_allclose(folded, expected, rtol=1e-12, atol=1e-12)

@@ -11,7 +11,7 @@ from backtilt.files import catalogue
 def examples(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The example to print.")] = None,
 ) -> None:
-    """List the built-in examples, or print one as a file to start from."""
+    """List the built-in examples, or print one to start from."""
     if name is not None:
         with refusing_bad_input():
             print(catalogue.example_text(name), end="")

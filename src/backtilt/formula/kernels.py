@@ -49,4 +49,5 @@ def interp(xp: Any, value: Any, knots: np.ndarray, heights: Any) -> Any:
     """A sum of ramps, one between each pair of knots."""
     left, right = knots[:-1], knots[1:]
     slopes = (heights[1:] - heights[:-1]) / (right - left)
-    return heights[0] + xp.sum(slopes * (clip(xp, xp.expand_dims(value, -1), left, right) - left), axis=-1)
+    column = xp.expand_dims(xp.asarray(value, knots.dtype), -1)
+    return heights[0] + xp.sum(slopes * (clip(xp, column, left, right) - left), axis=-1)

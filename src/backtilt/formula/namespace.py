@@ -69,7 +69,7 @@ class Namespace:
         terms = {name: Term(shape, name=name) for name, shape in (arguments or {}).items()}
         terms |= {name: Term.constant(value) for name, value in fixed.items()}
         term = self._entry(entry, _Scope(entry.key, terms), 0)
-        return Formula(term) if term.value is None else plain(term)
+        return Formula(term) if term.value is None else plain(term.value)
 
     def check(self, arguments: Mapping[str, Shape]) -> None:
         """Read every name, so that a slip shows even where nothing uses it yet."""

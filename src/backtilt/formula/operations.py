@@ -19,10 +19,6 @@ def _library(name: str) -> Kernel:
     return lambda xp, *values: getattr(xp, name)(*values)
 
 
-def _comparison(name: str) -> Kernel:
-    return lambda xp, left, right: getattr(xp, name)(left, right).astype(float)
-
-
 _ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "**": "power"}
 _COMPARISONS = {
     "<": "less",
@@ -57,7 +53,7 @@ FUNCTIONS = (*_REDUCTIONS, *_OF_ONE, *_OF_SEVERAL)
 
 def operate(budget: Budget, symbol: str, left: Term, right: Term) -> Term:
     if symbol in _COMPARISONS:
-        return _by_element(budget, _comparison(_COMPARISONS[symbol]), left, right)
+        return _by_element(budget, _library(_COMPARISONS[symbol]), left, right)
     _require_finite(left, right)
     if symbol == "@":
         return _product(budget, left, right)

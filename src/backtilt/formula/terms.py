@@ -70,30 +70,39 @@ class Budget:
 
 
 class Formula:
-    """A function for JAX to trace. It takes, by name, exactly the arguments that it uses."""
+    """A function for JAX to trace. It takes by name the arguments that it uses, and keeps their precision."""
 
     def __init__(self, term: Term) -> None:
         self._terms = _in_order(term)
+        self._by_precision: dict[np.dtype, dict[Term, Any]] = {}
         names = sorted({term.name for term in self._terms if term.name})
         self.__signature__ = inspect.Signature(
             [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
         )
 
     def __call__(self, **arguments: Any) -> Any:
-        values: dict[Term, Any] = {}
+        dtype = jnp.result_type(float, *arguments.values())
+        values = dict(self._constants(dtype))
         for term in self._terms:
-            if term.kernel:
-                values[term] = term.kernel(jnp, *(values[operand] for operand in term.operands))
+            if term.kernel:  # the cast also makes a number of a comparison
+                values[term] = term.kernel(jnp, *(values[operand] for operand in term.operands)).astype(dtype)
             elif term.name:
                 values[term] = arguments[term.name]
-            else:
-                values[term] = plain(term)
         return values[self._terms[-1]]
 
+    def _constants(self, dtype: np.dtype) -> dict[Term, Any]:
+        """Made once for each precision, so that a program that calls this twice holds one copy of each."""
+        if dtype not in self._by_precision:
+            with np.errstate(over="ignore"):
+                self._by_precision[dtype] = {
+                    term: plain(term.value, dtype) for term in self._terms if term.value is not None
+                }
+        return self._by_precision[dtype]
 
-def plain(constant: Term) -> Any:
+
+def plain(constant: np.ndarray, dtype: Any = np.float64) -> Any:
     """An array, or for one number a Python float, which takes the precision of whatever it meets."""
-    return constant.value if constant.shape else float(np.asarray(constant.value))
+    return np.asarray(constant, dtype) if constant.shape else float(constant)
 
 
 def _in_order(result: Term) -> list[Term]:
