@@ -46,6 +46,10 @@ class Process(ABC):
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
         """The state after `dt`, where `noise` is the Brownian increment."""
 
+    def step_volatility(self, t: Array, state: Array, dt: Array) -> Volatility:
+        """What `advance` multiplies the noise by."""
+        return self.volatility_at(t, state)
+
     def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
         """The state after one Euler step in x."""
         return self.advance(t, state, noise, dt)
@@ -136,9 +140,12 @@ class OrnsteinUhlenbeck(Brownian):
         self.exact = self._volatility.rows is None or bool(np.ptp(self.reversion) == 0)
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
-        decay = -dt * like(self.reversion, state)
-        shock = jnp.sqrt(exprel(2 * decay)) * self.volatility_at(t, state).apply(noise)
-        return state + (jnp.expm1(decay) * (state - like(self.level, state)) + shock)
+        pull = jnp.expm1(-dt * like(self.reversion, state)) * (state - like(self.level, state))
+        return state + (pull + self.step_volatility(t, state, dt).apply(noise))
+
+    def step_volatility(self, t: Array, state: Array, dt: Array) -> Volatility:
+        plain = self.volatility_at(t, state)
+        return Volatility(jnp.sqrt(exprel(-2 * dt * like(self.reversion, state))) * plain.scale, plain.rows)
 
     def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
         pull = like(self.reversion, state) * (like(self.level, state) - state)

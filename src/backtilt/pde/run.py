@@ -32,6 +32,10 @@ class Stopped(Exception):
     """Unwinds a method whose caller has stopped waiting."""
 
 
+class Unsolvable(Exception):
+    """The problem is well formed, but no estimate can be trusted. The message says why."""
+
+
 class Run:
     """One call of `solve`. A method writes its findings here as it goes, so they outlive an interruption."""
 
@@ -56,6 +60,11 @@ class Run:
     @property
     def remaining(self) -> float:
         return self.time_limit - self.seconds
+
+    @property
+    def deadline(self) -> float:
+        """The age at which work on the value ends; the rest of the time limit is for the gradient."""
+        return 0.92 * self.time_limit
 
     def generator(self) -> np.random.Generator:
         """An independent stream. Only the method's own thread asks, so the order, and the answer, is fixed."""

@@ -11,7 +11,7 @@ from backtilt.models.arguments import number, whole
 from backtilt.pde.classic import DeepClassic
 from backtilt.pde.deep import Deep
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Method, Progress, Run
+from backtilt.pde.run import Method, Progress, Run, Unsolvable
 from backtilt.pde.solution import Interrupted, Solution
 
 _METHODS: dict[str, Callable[[], Method]] = {"auto": Deep, "deep": Deep, "deep-classic": DeepClassic}
@@ -49,8 +49,11 @@ def solve(
     run = Run(_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
 
     def work() -> None:
-        with np.errstate(all="ignore"):
-            chosen.solve(problem, run)
+        try:
+            with np.errstate(all="ignore"):
+                chosen.solve(problem, run)
+        except Unsolvable as error:
+            run.estimate = Estimate.unreliable(str(error))
 
     def solution() -> Solution:
         estimate = run.estimate or Estimate.unreliable("the run was stopped before its first estimate.")

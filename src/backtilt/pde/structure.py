@@ -89,9 +89,19 @@ class Structure:
         """Whether the driver is a(t, x) u + b(t, x)·z + c(t, x)."""
         return all(term.u + term.z <= 1 for term in self.driver.terms)
 
+    @property
+    def needs_remainder(self) -> bool:
+        """Whether the driver has to be linearised about a guess at the solution."""
+        return not self.affine and self.curvature is None
 
+    @property
+    def jumps_inside(self) -> bool:
+        """Whether the driver or the process may jump in anything but time."""
+        return bool((self.driver.jumps | self.process.jumps) - {"t"})
+
+
+@jax.enable_x64(True)
 def analyse(problem: PDE) -> Structure:
-    """Call this with 64-bit floats enabled."""
     process = problem.process
     t, x, z = np.zeros(()), np.zeros(process.dim), np.zeros(process.noises)
     driver = trace(problem.f, t=t, x=x, u=t, z=z)

@@ -1,47 +1,76 @@
 """Samples of ∇u from paths, and its estimate at the starting point."""
 
 import math
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 from backtilt.estimate import QUANTILE
 from backtilt.pde.deep.paths import RATIO, Batch, Simulator, grid
+from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.scheme import Tilt
 from backtilt.tally import Tally
 
 _GOAL, _FAIR = 0.005, 0.012  # relative standard errors: worth a little work, and worth a lot
 
 
+class Route(Enum):
+    #: The derivative along each path. Where the data may jump, it is traded step by step for a likelihood ratio,
+    #: so that none of it is left at the horizon.
+    PATHWISE = auto()
+    #: The same, as if the steering did not respond to the start. That leaves an error of first order in the
+    #: network's, but survives a steering so sharp that neighbouring paths part.
+    FROZEN = auto()
+    #: A likelihood ratio on the first step. It needs no derivative, but its noise grows with the dimension, and
+    #: it gives only the part of the gradient that z determines.
+    SCORE = auto()
+
+
+@dataclass(frozen=True)
 class Differentiator:
-    """Gradients by the derivative along each path, as far as the problem's jumps allow.
+    """One way to turn taped paths into samples of the gradient in their starting state."""
 
-    Where only the data may jump, the derivative is traded step by step for a likelihood ratio, so that none of
-    it is left at the horizon. Where more may jump, or σ is singular, it is all traded at the first step, which
-    gives only the part of the gradient that z determines.
-    """
-
-    def __init__(self, simulator: Simulator, weights: Any, *, invertible: bool) -> None:
-        self.simulator, self.weights = simulator, weights
-        scheme = simulator.scheme
-        inside = (scheme.structure.driver.jumps | scheme.structure.process.jumps) - {"t"}
-        self._at_once = scheme.rough and (bool(inside) or not invertible)
-        self.complete = invertible or not scheme.rough
+    simulator: Simulator
+    weights: Any
+    route: Route
 
     def grid(self, start: float, cells: int) -> np.ndarray:
-        return grid(start, self.simulator.problem.horizon, cells, graded=not self._at_once)
+        return grid(start, self.simulator.problem.horizon, cells, graded=self.route is not Route.SCORE)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        steps = np.array([entry.node[3] for entry in batch.tape], np.float64)
-        shares = steps / np.cumsum(steps[::-1])[::-1] * self.simulator.scheme.rough
-        if self._at_once:
-            shares[:] = 1
-        samples = self.simulator.differentiate(self.weights, batch, shares)
+        if self.route is Route.SCORE:
+            samples = self.simulator.score(batch)
+        else:
+            samples = self.simulator.differentiate(self.weights, batch, responsive=self.route is Route.PATHWISE)
         if not isinstance(scheme := self.simulator.scheme, Tilt):
             return samples
         weights = np.exp(scheme.c * batch.value - np.max(scheme.c * batch.value))[:, None]
         mean = np.sum(weights * samples, axis=0) / weights.sum()
         return mean + weights / weights.mean() * (samples - mean)
+
+
+def choose_differentiator(simulator: Simulator, weights: Any, pilot: Pilot, cells: int) -> Differentiator:
+    """The quietest of the routes that are valid for this problem, with a handicap on the less exact."""
+    structure = simulator.scheme.structure
+    if structure.jumps_inside or (structure.data.jumps and not pilot.invertible):
+        return Differentiator(simulator, weights, Route.SCORE)
+
+    def noise(route: Route) -> float:
+        differentiator = Differentiator(simulator, weights, route)
+        nodes = differentiator.grid(0, min(2 * cells, simulator.max_cells))
+        sample = lambda rng: differentiator(*simulator.walk(weights, [nodes], rng, taped=True))
+        deviations = np.concatenate(simulator.run.batches(sample, 2)).std(axis=0)
+        return float(np.nan_to_num(np.linalg.norm(deviations * pilot.scale), nan=np.inf, posinf=np.inf))
+
+    options = {Route.PATHWISE: noise(Route.PATHWISE)}
+    if options[Route.PATHWISE] > pilot.spread / 2:
+        if pilot.invertible:
+            options[Route.SCORE] = 1.5 * noise(Route.SCORE)
+        if structure.needs_remainder:
+            options[Route.FROZEN] = 3 * noise(Route.FROZEN)
+    return Differentiator(simulator, weights, min(options, key=options.__getitem__))
 
 
 def estimate_gradient(
@@ -52,33 +81,28 @@ def estimate_gradient(
     `scale` is each coordinate's unit, and `budget` the work that is a lot, in steps of one path.
     """
     simulator = differentiator.simulator
-    run, order, dim = simulator.run, simulator.problem.process.order, len(scale)
-    gain, work = 1 / (RATIO**order - 1), 0.0
+    order = 1 if simulator.scheme.structure.jumps_inside else simulator.problem.process.order
+    run, gain, work = simulator.run, 1 / (RATIO**order - 1), 0.0
     norm = lambda vector: np.linalg.norm(vector * scale)
 
     def pair(rng: np.random.Generator) -> Tally:
         coarse, fine = map(differentiator, simulator.walk(differentiator.weights, grids, rng, taped=True))
-        return Tally(np.hstack([fine + gain * (fine - coarse), (fine - coarse) / order**2]))
+        return Tally(np.stack([fine + gain * (fine - coarse), (fine - coarse) / 4], axis=1))
 
     grids, tally = [differentiator.grid(0, cells * ratio) for ratio in (1, RATIO)], Tally()
     while True:
-        started, before = run.seconds, tally.count
+        started, cost = run.seconds, (1 if differentiator.route is Route.SCORE else 3) * sum(map(len, grids))
         for part in run.batches(pair, 2):
             tally.merge(part)
-        cost = 3 * sum(map(len, grids))
-        work += (tally.count - before) * cost
-        (value, change), (error, change_error) = tally.mean.reshape(2, dim), tally.error.reshape(2, dim)
-        signal = math.sqrt(max(norm(value) ** 2 - norm(error) ** 2, 0))
-        bias = math.sqrt(max(norm(change) ** 2 - 4 * norm(change_error) ** 2, 0)) / 2
+            work += part.count * cost
+        (value, change), (error, change_error) = tally.mean, tally.error
+        signal = np.sqrt(np.maximum(norm(value) ** 2 - norm(error) ** 2, 0))
+        bias = math.sqrt(max(norm(change) ** 2 - 4 * norm(change_error) ** 2, 0))
         room = run.remaining / (run.seconds - started)  # in rounds like the last
-        finer = 3 * RATIO * cells
-        if bias > max(2 * _FAIR * signal, norm(error)) and room > 6 and finer <= simulator.max_cells:
+        if bias > max(0.015 * signal, norm(error)) and room > 6 and RATIO**2 * cells <= simulator.max_cells:
             cells, tally = cells * RATIO, Tally()
             grids = [grids[1], differentiator.grid(0, cells * RATIO)]
             continue
-        needed = lambda goal: tally.count * cost * ((norm(error) / max(goal * signal, 1e-300)) ** 2 - 1)  # noqa: B023
-        worthwhile = (needed(_GOAL) > 0 and work < budget / 12) or (
-            0 < needed(_FAIR) < 8 * budget and work < budget and signal > 0.7 * norm(error)
-        )
-        if not worthwhile or room < 1:
-            return value, QUANTILE * error + np.abs(change) / 2
+        for_goal, for_fair = (tally.count * cost * ((norm(error) / (g * signal)) ** 2 - 1) for g in (_GOAL, _FAIR))
+        if room < 1 or not ((for_goal > 0 and work < budget / 8) or (0 < for_fair < 4 * budget and work < budget)):
+            return value, QUANTILE * error + np.abs(change)

@@ -58,7 +58,7 @@ def measure(pilot: Pilot, rng: np.random.Generator) -> Frame:
     if not spread.max() > 1e-9 * np.abs(level).max():
         spread = np.full(KNOTS, _or(0.01 * np.abs(level).max(), pilot.reach or 1.0))
     points, slopes = (pilot.states[-1] - centre[-1]) / scale, pilot.slopes * scale
-    basis, importance = _directions(slopes, (pilot.states[KNOTS // 2] - centre[KNOTS // 2]) / scale, pilot, rng)
+    basis, importance = _directions(slopes, pilot, rng)
     basis = basis / np.maximum((points @ basis.T).std(axis=0), 0.3)[:, None]
     bends = np.mean(slopes.reshape(-1, *points.shape) * points, axis=(0, 1))
     squares = np.stack([np.ones_like(bends), bends - bends.mean()])
@@ -68,14 +68,18 @@ def measure(pilot: Pilot, rng: np.random.Generator) -> Frame:
     return Frame(centre, level, spread, scale, basis, importance, squares, *g_scales, _sharpness(pilot, points))
 
 
-def _directions(
-    slopes: np.ndarray, points: np.ndarray, pilot: Pilot, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The directions in which u changes most, and how much, from slopes and from a regression of the values."""
+def _trend(pilot: Pilot, knot: int) -> np.ndarray:
+    """The slope of the paths' values on their scaled states at a knot, shrunk to 0 as far as it is noise."""
+    points = (pilot.states[knot] - pilot.states[knot].mean(axis=0)) / pilot.scale
     products = points * (pilot.values[0] - pilot.values[0].mean())[:, None]
     trend = products.mean(axis=0)
-    signal = max(1 - products.var(axis=0).sum() / len(points) / _or(trend @ trend, 1), 0)
-    rows = np.vstack([slopes / np.sqrt(len(points)), signal * trend / _or((points @ trend).var() / (trend @ trend), 1)])
+    signal = max(trend @ trend - products.var(axis=0).sum() / len(points), 0)
+    return trend * signal / _or((points @ trend).var(), 1)
+
+
+def _directions(slopes: np.ndarray, pilot: Pilot, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The directions in which u changes most, and how much. The trends see the jumps that slopes cannot."""
+    rows = np.vstack([slopes / np.sqrt(pilot.values.shape[1]), _trend(pilot, KNOTS // 2), _trend(pilot, -1)])
     rows = np.nan_to_num(rows / _or(np.abs(rows).max(), 1))
     span = rng.standard_normal((rows.shape[1], min(rows.shape[1], 2 * _DIRECTIONS)))
     for _ in range(2):
@@ -104,14 +108,11 @@ def initialise(frame: Frame, width: int, rng: np.random.Generator) -> Parameters
         "mix": normal((width, len(frame.basis))) * frame.importance,
         "ridges": np.zeros((width, dim)),
         "coordinates": np.zeros((3, dim)),
-        "temperature": np.zeros((1, 2)),
         "first": 0.5 * normal((_FEATURES, width)),
         "second": normal((width + 1, width)) / np.sqrt(width),
         "third": normal((width + 1, width)) / np.sqrt(width),
-        "outputs": np.zeros((width + 1, _OUTPUTS)),
-        "slopes": np.zeros((width + 1, width)),
-        "bends": np.zeros((width + 1, width)),
-    }
+        "head": np.zeros((width + 1, _OUTPUTS + 2 * width)),  # then a slope and a bend for each ridge in turn
+    } | ({"temperature": np.zeros((1, 2))} if frame.sharpness else {})
 
 
 def widen(weights: Weights, rng: np.random.Generator) -> Weights:
@@ -133,7 +134,6 @@ def interpolate(table: Array, elapsed: Array) -> Array:
 class Network:
     problem: PDE
     structure: Structure
-    soft_maximum: bool
 
     def __call__(self, weights: Weights, t: Array, state: Array) -> Local:
         frame, p = weights
@@ -151,8 +151,8 @@ class Network:
         hidden = jax.nn.silu(ridges @ x + clock @ p["first"][:4] + features @ p["first"][4:])
         for name in ("second", "third"):
             hidden = hidden + jax.nn.silu(p[name][0] + hidden @ p[name][1:])
-        head = jnp.concatenate([p["outputs"], p["slopes"], p["bends"]], axis=1)
-        out, slopes, bends = jnp.split(head[0] + hidden @ head[1:] / 4, [_OUTPUTS, _OUTPUTS + len(ridges)])
+        out, per_ridge = jnp.split(p["head"][0] + hidden @ p["head"][1:] / 4, [_OUTPUTS])
+        slopes, bends = per_ridge.reshape(-1, 2).T
 
         spread = interpolate(frame.spread, elapsed)
         slope = slopes @ ridges / 4 + 2 * x * (out[1] * squares[0] + out[2] * squares[1])
@@ -178,7 +178,7 @@ class Network:
 
     def _peak(self, weights: Weights, left: Array, offset: Array) -> tuple[Array, Array]:
         """A soft maximum or minimum of the coordinates that sharpens toward the horizon, and its slope."""
-        if not self.soft_maximum:
+        if "temperature" not in weights.parameters:
             return (jnp.zeros_like(left),) * 2
         frame, p = weights
         level, power = p["temperature"][0]

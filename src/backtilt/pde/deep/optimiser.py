@@ -9,7 +9,7 @@ from jax import Array
 from backtilt.pde.deep.network import Parameters
 
 _MOMENTUM, _MEMORY = 0.9, 0.98
-_SIDES = range(4, 130)  # shorter sides gain nothing from a rotation, and longer ones cost too much
+_SIDES = range(4, 140)  # shorter sides gain nothing from a rotation, and longer ones cost too much
 
 
 class Moments(NamedTuple):

@@ -29,6 +29,15 @@ def batch_size(problem: PDE) -> int:
     return 1024 if size <= 32 else 512 if size <= 256 else 256 if size <= 2048 else 128
 
 
+def seed_from(rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(2**32, size=2, dtype=np.uint32)
+
+
+def normals(seed: Array, shape: tuple[int, ...], dtype: type) -> Array:
+    """Drawn on the device. The generator is named, so that the caller's JAX settings cannot change the answer."""
+    return jax.random.normal(jax.random.wrap_key_data(seed, impl="threefry2x32"), shape, dtype)
+
+
 def grid(start: float, end: float, cells: int, *, graded: bool = True) -> np.ndarray:
     """The fields of a `Node` in each row: `start`, then the middle of each cell.
 
@@ -101,15 +110,15 @@ class Simulator:
         self._look = looker(problem, scheme.structure)
         self._step = Program(jax.vmap(self._advance, (None, None, 0, 0, 0)))
         pull = lambda weights, node, *rest: scheme.pull(weights, Node(*node), *rest)
-        self._pull = Program(jax.vmap(pull, (None, None, 0, 0, 0, None, 0)))
+        self._pull = Program(jax.vmap(pull, (None, None, 0, 0, 0, 0, None)))
+        self._score = Program(jax.vmap(lambda node, *rest: scheme.score(Node(*node), *rest), (None, 0, 0)))
         self._noise = Program(self._increments)
         to_z = lambda t, state, gradient: problem.process.volatility_at(t, state).to_z(gradient)
         self._to_z = Program(jax.vmap(to_z, (None, 0, 0)))
         self._add = Program(jnp.add)
 
     def _increments(self, seed: Array, step: Array) -> Array:
-        key = jax.random.wrap_key_data(seed, impl="threefry2x32")
-        return jnp.sqrt(step) * jax.random.normal(key, self._no_z.shape, self.dtype)
+        return jnp.sqrt(step) * normals(seed, self._no_z.shape, self.dtype)
 
     def _advance(self, weights: Any, node: Array, walker: tuple, noise: Array, jitter: Array) -> tuple:
         state, growth, payoff, martingale, size = walker
@@ -118,7 +127,7 @@ class Simulator:
         return (state, half * visit.half, payoff + gain, martingale + half * visit.martingale, size + abs(gain)), visit
 
     def increments(self, rng: np.random.Generator, step: float) -> Array:
-        return self._noise(rng.integers(2**32, size=2, dtype=np.uint32), self.dtype(step))
+        return self._noise(seed_from(rng), self.dtype(step))
 
     def look(self, t: float, state: Any, u: Any, z: Any) -> Look:
         found = self._look(self.dtype(t), *(np.asarray(part, self.dtype) for part in (state, u, z)))
@@ -168,14 +177,18 @@ class Simulator:
 
     def warm(self, weights: Any) -> None:
         """Compile `differentiate` now, on a spare thread, so that it is ready when wanted."""
-        zeros = np.zeros(self.size, self.dtype)
-        node, later = np.ones(4, self.dtype), (zeros, self.start)
-        self._pull(weights, node, self.start, self._no_z, zeros, self.dtype(0), later)
+        zeros, node = np.zeros(self.size, self.dtype), np.zeros(4, self.dtype)
+        self._pull(weights, node, self.start, self._no_z, zeros, (zeros, self.start), self.dtype(1))
 
-    def differentiate(self, weights: Any, batch: Batch, shares: np.ndarray) -> np.ndarray:
-        """For each path of a taped batch, a sample of the gradient in its starting state."""
-        later = batch.g.astype(self.dtype), batch.g_slope
-        for entry, share in zip(batch.tape[::-1], shares[::-1].astype(self.dtype), strict=True):
+    def differentiate(self, weights: Any, batch: Batch, *, responsive: bool) -> np.ndarray:
+        """For each path of a taped batch, the derivative of its value in its starting state."""
+        later, response = (batch.g.astype(self.dtype), batch.g_slope), self.dtype(responsive)
+        for entry in reversed(batch.tape):
             self.run.check()
-            later = self._pull(weights, entry.node, entry.state, entry.visit.noise, entry.jitter, share, later)
+            later = self._pull(weights, entry.node, entry.state, entry.visit.noise, entry.jitter, later, response)
         return np.asarray(later[1], np.float64)
+
+    def score(self, batch: Batch) -> np.ndarray:
+        """For each path of a taped batch, a likelihood-ratio sample of the gradient in its starting state."""
+        first = batch.tape[0]
+        return np.asarray(self._score(first.node, first.visit, batch.value.astype(self.dtype)), np.float64)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +13,11 @@ from jax import Array
 from backtilt.errors import InputError
 from backtilt.pde.deep.paths import Look, batch_size, looker
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run
+from backtilt.pde.run import Program, Run, Unsolvable
 from backtilt.pde.structure import Structure
 
 KNOTS = 13
 _MAX_SUBSTEPS = 256
-
-
-class Unsolvable(Exception):
-    """The problem is well formed, but no estimate can be trusted. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +30,11 @@ class Pilot:
         end: the functions at the horizon.
         slopes: rough samples of the gradient of u in the state, one a row.
         substeps: the steps between two knots that the forward process needs to be stable.
-        explodes: whether y ran to infinity on most paths.
         single_error: how far single precision moves g and the integral of f, on average.
         reach: if g is flat on all these paths, how much it changes farther out; otherwise None.
         invertible: whether z determines the gradient at most points.
         flat_source: whether the driver has x in it, and yet all these paths, which differ, give one value.
+        strength: how far the driver's curvature in z moves u, in units of u's own spread.
     """
 
     states: np.ndarray
@@ -45,11 +42,11 @@ class Pilot:
     end: Look
     slopes: np.ndarray
     substeps: int
-    explodes: bool
     single_error: float
     reach: float | None
     invertible: bool
     flat_source: bool
+    strength: float
 
     @property
     def spread(self) -> float:
@@ -79,12 +76,14 @@ class Pilot:
 def fly(problem: PDE, structure: Structure, run: Run) -> Pilot:
     process, rng = problem.process, run.generator()
     size = batch_size(problem) // (1 if process.dim <= 2048 else 2)
+    if structure.data.jumps or structure.jumps_inside:  # a jump has no slope: only numbers show where it lies
+        size = max(size, min(8 * size, 400_000 // process.dim))
     programs = {dtype: looker(problem, structure) for dtype in (np.float64, np.float32)}
     no_u, no_z = np.zeros(size), np.zeros((size, process.noises))
 
-    def look(t: float, state: np.ndarray, u: np.ndarray, dtype: type = np.float64) -> Look:
+    def look(t: float, state: np.ndarray, u: np.ndarray, dtype: type = np.float64, z: Any = no_z) -> Look:
         run.check()
-        found = programs[dtype](dtype(t), *(part.astype(dtype) for part in (state, u, no_z)))
+        found = programs[dtype](dtype(t), *(part.astype(dtype) for part in (state, u, z)))
         return Look(*(np.asarray(part, np.float64) for part in found))
 
     for dtype in programs:  # compile beside the forward step
@@ -102,13 +101,17 @@ def fly(problem: PDE, structure: Structure, run: Run) -> Pilot:
     middle = problem.horizon / 2, states[KNOTS // 2], values[KNOTS // 2]
     single_error = np.abs(look(problem.horizon, states[-1], no_u, np.float32).g - end.g).mean()
     single_error += problem.horizon * np.nanmean(np.append(np.abs(look(*middle, np.float32).f - look(*middle).f), 0))
+    spread = values[0].std()
+    z = rng.standard_normal(no_z.shape) * spread / np.sqrt(problem.horizon * process.noises)
+    bend = look(*middle, z=z).f + look(*middle, z=-z).f - 2 * look(*middle).f
+    strength = float(np.nan_to_num(problem.horizon * np.median(np.abs(bend)) / spread, posinf=0))
     reach, random = None, np.ptp(states[-1], axis=0).any()
     flat_source = bool("x" in structure.driver.uses and random and np.ptp(values[0]) == 0 and not slopes.any())
     if structure.data.uses and np.ptp(end.g) == 0 and not end.g_slope.any() and random:
         centre = states[-1].mean(axis=0)
         farther = (look(problem.horizon, centre + by * (states[-1] - centre), no_u).g for by in (1.5, 2, 3, 5, 9))
         reach = next(filter(None, (float(np.nan_to_num(np.abs(g - end.g)).max()) for g in farther)), 0.0)
-    return Pilot(states, values, end, slopes, substeps, explodes, float(np.nan_to_num(single_error, nan=1e300)), reach, invertible, flat_source)
+    return Pilot(states, values, end, slopes, substeps, float(np.nan_to_num(single_error, nan=1e300)), reach, invertible, flat_source, strength)
 
 
 def _require_finite(key: str, values: np.ndarray, where: str) -> None:

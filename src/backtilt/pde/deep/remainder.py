@@ -8,11 +8,17 @@ import math
 
 import numpy as np
 
-from backtilt.pde.deep.gradient import Differentiator
-from backtilt.pde.deep.paths import Entry, grid
+from backtilt.pde.deep.gradient import Differentiator, Route
+from backtilt.pde.deep.paths import Entry, Simulator, grid
 from backtilt.tally import Tally
 
 _TIMES, _PERIODS = 12, 3
+_LEAST_ROWS = 16
+
+
+def round_work(simulator: Simulator, cells: int, differentiated: bool) -> float:
+    """The cost of one round, in steps of one path."""
+    return simulator.size * (2 + _TIMES * (3 if differentiated else 1)) * (cells + 2)
 
 
 class Remainder:
@@ -24,8 +30,9 @@ class Remainder:
         #: The remainder over each period of time, its total, and the bias that the jackknife took out of that.
         self.tally = Tally()
         self.work = 0.0
-        while self.tally.count < 24:
+        while self.tally.count < _LEAST_ROWS:
             self.extend()
+        self.first_work = self.work
 
     def extend(self) -> None:
         simulator, run = self.simulator, self.simulator.run
@@ -48,7 +55,7 @@ class Remainder:
         gaps = np.stack(run.map(probe, [(index, run.generator()) for index in picks]), axis=1)
         periods = gaps[..., 0].reshape(count, _PERIODS, -1).sum(axis=2)
         self.tally.add(np.column_stack([periods, gaps.sum(axis=1)]))
-        self.work += simulator.size * (2 + _TIMES * (3 if self._needs_z else 1)) * (self.cells + 2)
+        self.work += round_work(simulator, self.cells, self._needs_z and self.differentiator.route is not Route.SCORE)
 
     @property
     def _needs_z(self) -> bool:

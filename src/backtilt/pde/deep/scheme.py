@@ -87,9 +87,12 @@ class Scheme(ABC):
         """A likelihood-ratio sample of z, where `surprise` is the path's value less the network's."""
 
     def visit(
-        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, *, drawn: bool = False
+        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, *, response: Array | None = None
     ) -> tuple[Array, Visit]:
-        """The next state, and the record. `noise` is a Brownian increment, or if `drawn` the path's own noise.
+        """The next state, and the record. `noise` is a Brownian increment.
+
+        A `response` makes this a replay to be differentiated: `noise` is then the path's own, and the derivative
+        of the point of linearisation counts by that factor.
 
         Coefficients are read at a random time in their cell, set by `jitter`, so that a jump or a spike in t
         cannot hide between the nodes of every grid.
@@ -98,10 +101,10 @@ class Scheme(ABC):
         time = node.start + jitter * node.cell if "t" in uses else node.t
         middle = after = state
         if "z" in uses:
-            drift = self._slopes(time, state, self.field(weights, node.t, state))[1]
+            drift = self._slopes(time, state, self.field(weights, node.t, state), response)[1]
             middle = state + process.volatility_at(time, state).apply(drift) * (node.cell / 2)
         local = self.field(weights, node.t, middle)
-        rate, drift, constant, slope_in_x = self._slopes(time, middle, local)
+        rate, drift, constant, slope_in_x = self._slopes(time, middle, local, response)
         if "z" in uses:
             after = state + process.volatility_at(time, middle).apply(drift) * node.cell
         volatility = process.volatility_at(node.t, middle)
@@ -109,52 +112,62 @@ class Scheme(ABC):
         duration = node.cell / 2 * exprel(exponent)
         lag = stop_gradient(duration * volatility.to_z(slope_in_x)) if "x" in uses else None
         ahead = lagged(local, lag)
-        noise = noise if drawn else self._draw(ahead, volatility, noise, node.step)
+        if response is None:
+            noise = self._draw(ahead, volatility, noise, node.step)
         martingale = self.martingale(ahead, volatility, noise, node.step)
         begins = node.t + (jitter - 0.5) * node.step if "t" in self.structure.process.uses else node.t
         record = Visit(middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale)
         return process.advance(begins, after, noise, node.step), record
 
     def pull(
-        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, share: Array, later: tuple
+        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, later: tuple, response: Array
     ) -> tuple[Array, Array]:
         """A path's value and gradient before a node, from the pair `later` that it has after.
 
-        The gradient is the derivative along the path, with a `share` of it traded for a likelihood-ratio
-        sample, which needs no derivative of what follows.
+        If the data may jump, each step trades its share of the time left from the derivative along the path to a
+        likelihood-ratio sample, which needs no derivative of what follows.
         """
         value, gradient = later
+        rough = bool(self.structure.data.jumps)
+        share = node.step / (self.problem.horizon - node.t) if rough else 0.0
 
         def before(state: Array) -> Array:
-            following, visit = self.visit(weights, node, state, noise, jitter, drawn=True)
+            following, visit = self.visit(weights, node, state, noise, jitter, response=response)
             middle = visit.half * value - self._differentiable(visit.martingale, share) + visit.source
             slope = visit.half * gradient
-            if self.rough:
-                z = lagged(Local(visit.value, visit.z), visit.lag).z
-                score = self._score(z, middle - visit.value, noise, node.step)
-                sample = self.problem.process.volatility_at(node.t, visit.state).from_z(score)
-                slope = jnp.where(share < 1, (1 - share) * slope, 0) + share * sample
+            if rough:
+                slope = (1 - share) * slope + share * self._score_in_state(node, visit, middle)
             moved = stop_gradient(slope) @ (following - stop_gradient(following))
             return visit.half * (middle + moved) + visit.source
 
         return jax.value_and_grad(before)(state)
 
-    @property
-    def rough(self) -> bool:
-        """Whether a jump in the state may make derivatives along a path wrong."""
-        structure = self.structure
-        return bool((structure.data.jumps | structure.driver.jumps | structure.process.jumps) - {"t"})
+    def score(self, node: Node, visit: Visit, value: Array) -> Array:
+        """A likelihood-ratio sample of the gradient at a path's first node, from the path's value."""
+        drifted = lambda state: self.problem.process.advance(node.t, state, 0 * visit.noise, node.step)
+        return jax.vjp(drifted, visit.state)[1](self._score_in_state(node, visit, value))[0]
 
-    def _differentiable(self, martingale: Array, share: Array) -> Array:
-        return martingale - share * (martingale - stop_gradient(martingale))
+    def _score_in_state(self, node: Node, visit: Visit, value: Array) -> Array:
+        z = lagged(Local(visit.value, visit.z), visit.lag).z
+        sample = self._score(z, value - visit.value, visit.noise, node.step)
+        return self.problem.process.step_volatility(node.t, visit.state, node.step).from_z(sample)
 
-    def _slopes(self, t: Array, state: Array, local: Local) -> tuple[Array, Array, Array, Array]:
+    def _differentiable(self, martingale: Array, share: Any) -> Array:
+        return _scale_derivative(martingale, 1 - share)
+
+    def _slopes(self, t: Array, state: Array, local: Local, response: Array | None) -> tuple[Array, ...]:
         """a, b and c of the driver's linearisation, and its gradient in the state."""
         u, z = local.value, local.z
-        if self.structure.affine or self.structure.curvature is not None:
+        if not self.structure.needs_remainder:
             u, z = jnp.zeros_like(u), jnp.zeros_like(z)
+        elif response is not None:
+            u, z = _scale_derivative(u, response), _scale_derivative(z, response)
         value, rate, drift, slope_in_x = linearise(self.problem, self.structure, t, state, u, z)
         return rate, drift, value - rate * u - drift @ z, slope_in_x
+
+
+def _scale_derivative(array: Array, factor: Any) -> Array:
+    return stop_gradient(array) + factor * (array - stop_gradient(array))
 
 
 def lagged(local: Local, lag: Array | None) -> Local:
@@ -166,7 +179,7 @@ def linearise(
 ) -> tuple[Array, Array, Array, Array]:
     """The driver, and its slopes in u, z and the state."""
     value, (slope_in_x, rate, drift) = jax.value_and_grad(lambda point: problem.f(t, *guarded(point)))((state, u, z))
-    if not structure.affine and structure.curvature is None:
+    if structure.needs_remainder:
         rate = jnp.minimum(rate, _MAX_SLOPE / problem.horizon)
         drift = drift * jax.lax.rsqrt(jnp.maximum(drift @ drift * (problem.horizon / _MAX_SLOPE**2), 1))
     return value, rate, drift, slope_in_x
@@ -235,7 +248,7 @@ class Tilt(Scheme):
         change = change - jnp.expm1(-each) * (noise - change)
         return (jnp.sum(change * (2 * noise - change) / (2 * step) - each) - jnp.log1p(volume)) / self.c
 
-    def _differentiable(self, martingale: Array, share: Array) -> Array:
+    def _differentiable(self, martingale: Array, share: Any) -> Array:
         return stop_gradient(martingale)  # the tilt only chooses which paths to look at
 
     def _score(self, z: Array, surprise: Array, noise: Array, step: Array) -> Array:

@@ -2,23 +2,25 @@
 
 import math
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from backtilt.estimate import QUANTILE, Estimate, Parts
-from backtilt.pde.deep.gradient import Differentiator, estimate_gradient
+from backtilt.pde.deep.gradient import Differentiator, Route, choose_differentiator, estimate_gradient
 from backtilt.pde.deep.ladder import Ladder
-from backtilt.pde.deep.paths import Simulator
+from backtilt.pde.deep.paths import RATIO, Simulator
 from backtilt.pde.deep.pilot import Pilot
-from backtilt.pde.deep.remainder import Remainder
+from backtilt.pde.deep.remainder import Remainder, round_work
+from backtilt.pde.deep.surface import NetworkSurface
 from backtilt.pde.solution import GradientEstimate
 from backtilt.tally import HEAVY_TAIL
 
 #: Work, in steps of one path, that is spent on a doubt which more paths might clear.
 PATIENCE = 2e7
 _MAX_CELLS = 4096
-_MAX_INNER = 128
+_GRACE = 2.0  # seconds past the limit that a part of the first answer is worth
 
 
 class Doubt(Enum):
@@ -55,14 +57,27 @@ class Survey:
 
     def __init__(self, simulator: Simulator, weights: Any, pilot: Pilot, cells: int, coarsest: int) -> None:
         self.simulator, self.weights, self.pilot, self.run = simulator, weights, pilot, simulator.run
-        self.differentiator = Differentiator(simulator, weights, invertible=pilot.invertible)
+        self.run.activity, self.cells = "estimating", cells
+        self.surface = NetworkSurface(simulator, weights, invertible=pilot.invertible)
         self.ladder = Ladder(simulator, weights, coarsest)
-        structure = simulator.scheme.structure
-        exact = structure.affine or structure.curvature is not None
-        self.remainder = None if exact else Remainder(self.differentiator, cells, 16)
+        self.remainder: Remainder | None = None
         self._discarded = 0.0
         self._pace = math.inf  # seconds for a unit of work
         self._timed(self.ladder.sample, 2)
+        if simulator.scheme.structure.needs_remainder:
+            self.remainder = self._first_remainder()
+        self.first_work = self.work
+
+    @cached_property
+    def _differentiator(self) -> Differentiator:
+        return choose_differentiator(self.simulator, self.weights, self.pilot, self.cells)
+
+    def _first_remainder(self) -> Remainder:
+        score = Differentiator(self.simulator, self.weights, Route.SCORE)
+        if not self.simulator.scheme.structure.degree_in_z:
+            return Remainder(score, self.cells, 16)
+        hurried = self.seconds_for(round_work(self.simulator, self.cells, True)) > max(self.seconds_left, _GRACE)
+        return Remainder(score, self.cells // 2, 16) if hurried else Remainder(self._differentiator, self.cells, 16)
 
     @property
     def work(self) -> float:
@@ -95,7 +110,8 @@ class Survey:
     def _caution(self) -> float:
         """The remainder is itself measured to first order, which serves less well the larger it is."""
         assert self.remainder is not None
-        return 1 + min(4 * self.remainder.size / (self.ladder.spread + 1e-300), 1)
+        frozen = self.remainder.differentiator.route is Route.FROZEN
+        return 2 if frozen else 1 + min(4 * self.remainder.size / (self.ladder.spread + 1e-300), 1)
 
     @property
     def parts(self) -> Parts:
@@ -138,7 +154,7 @@ class Survey:
             estimate = Estimate.unreliable(doubt.value, self.value)
         else:
             estimate = Estimate.around(self.value, self.parts, *self.run.tolerance.at(self.value, float(self.ladder.size.mean)))
-        self.run.estimate, self.run.allowed = estimate, self.allowed
+        self.run.estimate, self.run.allowed, self.run.surface = estimate, self.allowed, self.surface
         return estimate
 
     def _streams(self) -> np.ndarray:
@@ -169,27 +185,37 @@ class Survey:
             return PATIENCE
         return float(np.square(self.difficulty / room)) if room > 0.2 * self.allowed else math.inf
 
-    def target(self, seconds: float) -> float:
-        """The half-width to aim for: the tolerance, unless it cannot be had in this time."""
-        reachable = self.sure_remainder + self.difficulty * math.sqrt(self._pace / max(seconds, 1e-3))
-        return max(self.allowed, reachable)
+    @property
+    def seconds_left(self) -> float:
+        return self.run.deadline - self.run.seconds
 
     def seconds_for(self, work: float) -> float:
         return work * self._pace
 
-    def improve(self, deadline: float) -> bool:
+    @property
+    def target(self) -> float:
+        """The half-width to aim for: the tolerance, unless it cannot be had in the time left."""
+        reachable = self.difficulty * math.sqrt(self._pace / max(self.seconds_left, 1e-3))
+        return max(self.allowed, reachable)
+
+    @property
+    def refinement(self) -> int:
+        """The factor by which the grids should be finer."""
+        bias, target = self.ladder.stretch * self.ladder.sure_step_bias, self.target
+        if bias > max(0.3 * target, self.rounding) or self.doubt is Doubt.STEP:
+            return 2 if bias < 2 * target else 3
+        return 1
+
+    def improve(self) -> bool:
         """Do the one thing that narrows the interval most. False if nothing is left that would."""
-        ladder, remainder, doubt = self.ladder, self.remainder, self.doubt
-        seconds = deadline - self.run.seconds
-        if seconds <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
+        ladder, remainder, doubt, factor = self.ladder, self.remainder, self.doubt, self.refinement
+        self.run.activity = "sampling"
+        if self.seconds_left <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
             return False
-        target, bias = self.target(seconds), ladder.stretch * ladder.sure_step_bias
-        if (bias > 0.35 * target and bias > self.rounding) or doubt is Doubt.STEP:
-            factor = 2 if bias < 2 * target else 3
-            if factor * ladder.cells <= _MAX_CELLS and self.seconds_for(factor * ladder.first_work) < seconds / 2:
-                self._discarded += ladder.work
-                self.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells)
-                return True
+        if factor > 1 and factor * ladder.cells <= _MAX_CELLS and self._affords(2 * factor * ladder.first_work):
+            self._discarded += ladder.work
+            self.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells)
+            return True
         noise, work = self._streams().T
         if doubt in (Doubt.UNREACHED, Doubt.TAIL):
             if self.work > PATIENCE:
@@ -207,12 +233,18 @@ class Survey:
             cost = self.simulator.size * (ladder.climb_cost, ladder.sample_cost)[choice]
             batches = min(work[choice] / cost / 6, 3e5 / cost)
             self._timed((ladder.climb, ladder.sample)[choice], 2 * math.ceil(batches / 2))
-        elif remainder and remainder.inner_noise > 3 * remainder.size and remainder.inner < _MAX_INNER // 2:
+            return True
+        assert remainder is not None
+        noisy = remainder.inner_noise > 3 * remainder.size and 16 * remainder.inner <= self.simulator.size
+        if noisy and self._affords(4 * remainder.first_work):
             self._discarded += remainder.work
-            self.remainder = Remainder(self.differentiator, remainder.cells, 4 * remainder.inner)
-        elif remainder:
+            self.remainder = Remainder(remainder.differentiator, remainder.cells, 4 * remainder.inner)
+        else:
             remainder.extend()
         return True
+
+    def _affords(self, work: float) -> bool:
+        return self.seconds_for(work) < self.seconds_left
 
     def _timed(self, action: Any, batches: int) -> None:
         started, before = self.run.seconds, self.work
@@ -221,15 +253,26 @@ class Survey:
             pace = (self.run.seconds - started) / (self.work - before)
             self._pace = pace if self._pace == math.inf else 0.8 * self._pace + 0.2 * pace
 
-    def gradient(self) -> GradientEstimate | None:
-        """∇u at x0. None if z does not determine it and paths cannot be differentiated, or if it is not finite."""
-        if not self.differentiator.complete:
+    def finish(self) -> None:
+        """Leave the estimate with the run, and the gradient too if the estimate stands and there is time."""
+        cells = min(self.ladder.cells, max(self.simulator.max_cells // RATIO, 4), 32)
+        needed = self.seconds_for(self.simulator.size * (12 * self.cells + 24 * cells))
+        if self.report().status != "unreliable" and needed < max(self.run.remaining, 0) + _GRACE:
+            self.run.activity = "gradient"
+            self.run.gradient = self._gradient(cells)
+
+    def _gradient(self, cells: int) -> GradientEstimate | None:
+        """None if paths cannot be differentiated and z does not determine ∇u, or if it is not finite."""
+        differentiator, process, scale = self._differentiator, self.simulator.problem.process, self.pilot.scale
+        if differentiator.route is Route.SCORE and not self.pilot.invertible:
             return None
-        process, scale = self.simulator.problem.process, self.pilot.scale
-        cells = min(self.ladder.cells, max(self.simulator.max_cells // 3, 4), 32)
-        value, half_width = estimate_gradient(self.differentiator, cells, scale, max(self.work, 8e6))
+        value, half_width = estimate_gradient(differentiator, cells, scale, max(self.work, 4e6))
         # What moves the value by so much moves the gradient by about that over the distance that paths spread.
-        half_width = half_width + (2 * self.parts.network + self.rounding + self._unreached) / scale
+        shift = 2 * self.parts.network + self.rounding + self._unreached
+        if differentiator.route is Route.FROZEN:  # the network's error, and not its square
+            shift += math.sqrt(self.parts.network * self.ladder.spread) / 2
+        sizes = np.abs(value * scale)
+        half_width += shift * (sizes / (np.linalg.norm(sizes) + 1e-300) + sizes.size**-0.5) / scale
         value, half_width = (process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width))
         if not np.isfinite(value + half_width).all():
             return None

@@ -1,5 +1,6 @@
 """Training in stages, each longer than the last."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,26 +23,49 @@ import os
 ENV = lambda k, v: type(v)(os.environ.get(k, v))
 
 MAX_WIDTH = 128
-MAX_CELLS = 192
+_MAX_CELLS = 384
 _MINIBATCH = 128
-_RATE = ENV("RATE", 0.02)
+_RATE = ENV("RATE", 0.03)
+
+
+class _Watch:
+    """Notices when training runs away, and remembers a state from before it did."""
+
+    def __init__(self, state: tuple) -> None:
+        self._losses: list[float] = []
+        self._least = math.inf
+        self._safe = self._latest = state
+
+    def relapse(self, loss: float, state: tuple) -> tuple | None:
+        """The state to go back to, if the loss has grown well past its least and past that of a raw network."""
+        self._losses.append(loss if math.isfinite(loss) else math.inf)
+        if len(self._losses) < 16:
+            return None
+        typical, self._losses = sorted(self._losses)[8], []
+        if not typical < 5 * max(self._least, 0.3):
+            self._latest, self._least = self._safe, 2 * self._least  # if the rise is real, it is let through
+            return self._safe
+        self._least, self._safe, self._latest = min(self._least, typical), self._latest, state
+        return None
 
 
 class Trainer:
     """Fits the network to the values of its own paths, which is Newton's method on the equation."""
 
-    def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run, dtype: type) -> None:
-        self.run, self.dtype = run, dtype
+    def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run) -> None:
+        self.run = run
         rng = run.generator()
         frame = measure(pilot, rng)
-        self.network = Network(problem, structure, bool(frame.sharpness))
+        self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
         self.weights = Weights(frame, initialise(frame, ENV("WIDTH", 32), rng))
         self.cells = (KNOTS - 1) * pilot.substeps
         self.iterations = ENV("ITS", 128)
         self.losses: list[float] = []
-        self.rate, self._pace = _RATE, 0.0
-        self.rebuild()
+        # An error in z feeds back through the paths that it steers, the more so the stronger the driver.
+        self.rate = _RATE / min(max(pilot.strength / 1.5, 1), 10)
+        self.pace = math.inf  # seconds for a unit of work
+        self.rebuild(pilot.dtype)
 
     def reset(self) -> None:
         """Forget all training."""
@@ -50,9 +74,8 @@ class Trainer:
         self._moments = None
 
     @property
-    def seconds_needed(self) -> float:
-        """For the next stage."""
-        return self._pace * self.work
+    def max_cells(self) -> int:
+        return max(min(_MAX_CELLS, self.simulator.max_cells), self.cells)
 
     @property
     def width(self) -> int:
@@ -60,11 +83,12 @@ class Trainer:
 
     @property
     def work(self) -> float:
-        """The next stage's cost, counted in steps of one path."""
-        return 2 * 4.0 * self.iterations * _MINIBATCH * (self.cells + 1)
+        """A stage's cost, counted in steps of one path."""
+        return 4.0 * self.iterations * _MINIBATCH * (self.cells + 1)
 
-    def rebuild(self) -> None:
+    def rebuild(self, dtype: type) -> None:
         """Start new programs, after a change of width or precision."""
+        self.dtype = dtype
         self.weights = self._placed(self.weights)
         self.simulator = Simulator(self.scheme, self.run, self.dtype)
         self._step = Program(self._descend, training=True)
@@ -73,7 +97,7 @@ class Trainer:
 
     def widen(self) -> None:
         self.weights = widen(jax.device_get(self.weights), self.run.generator())
-        self.rebuild()
+        self.rebuild(self.dtype)
 
     def _placed(self, tree: Any) -> Any:
         with jax.enable_x64(True):
@@ -87,9 +111,10 @@ class Trainer:
             self._moments, self._bases = self._placed(optimiser.start(jax.device_get(self.weights.parameters)))
             self._count = 0
             self.run.submit(self._warm, nodes)
+        watch = _Watch((self.weights, self._moments, self._bases))
         checkpoints = len(self.run.history)
         progress = (np.arange(self.iterations) + 0.5) / self.iterations
-        rates = self.rate * (128 / self.iterations) ** ENV("RPOW", 0.35) * np.minimum(progress / 0.08, np.minimum(1, 1.4 * (1 - progress)))
+        rates = (128 / self.iterations) ** ENV("RPOW", 0.35) * np.minimum(progress / 0.08, np.minimum(1, 1.4 * (1 - progress)))
 
         def draw(rng: np.random.Generator) -> Callable[[], tuple]:
             weights = self.weights
@@ -106,14 +131,17 @@ class Trainer:
             if self._count in (2, 5) or self._count % 10 == 9:
                 self._bases = self._placed(optimiser.refresh(self._moments))
             self._count += 1
-            settings = np.array([step % parts, rates[step], self._count], self.dtype)
+            settings = np.array([step % parts, self.rate * rates[step], self._count], self.dtype)
             parameters, self._moments, loss, value = self._step(self.weights, self._moments, self._bases, batch, settings)
             self.weights = Weights(self.weights.frame, parameters)
+            if (earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))) is not None:
+                (self.weights, self._moments, self._bases), self.rate = earlier, self.rate / 2
             return loss, value
 
         self.losses.append(descend(self.run, self.iterations, draw, learn, reuse=parts * ENV("REUSE", 1), deadline=deadline))
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
-        self._pace = (last.seconds - first.seconds) / max(last.iteration - first.iteration, 1) * 2 * self.iterations / self.work
+        if last.iteration > first.iteration:
+            self.pace = (last.seconds - first.seconds) / (last.iteration - first.iteration) * self.iterations / self.work
 
     def _warm(self, nodes: np.ndarray) -> None:
         """Compile the gradient step beside the simulator's programs, from a batch of the right shape."""
@@ -123,6 +151,7 @@ class Trainer:
         visits = Visit(zeros(process.dim), zeros(), None, lag, zeros(), zeros(), zeros(process.noises), zeros())  # type: ignore[arg-type]
         batch = visits, zeros()[0], nodes.astype(self.dtype)
         self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
+        simulator.warm(self.weights)
 
     def _descend(self, weights: Weights, moments: dict, bases: dict, batch: tuple, settings: Array) -> tuple:
         part, rate, count = settings
