@@ -21,3 +21,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if near := get_close_matches(name.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[near[0]]}'?"
     return f"Choose from: {', '.join(by_lower.values())}." if by_lower else ""
+
+
+def describe(shape: tuple[int, ...]) -> str:
+    if len(shape) < 2:
+        return f"a vector of length {shape[0]}" if shape else "one number"
+    return f"a {' × '.join(map(str, shape))} {'matrix' if len(shape) == 2 else 'array'}"

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from backtilt.errors import InputError, suggest
+from backtilt.errors import InputError, describe, suggest
 from backtilt.files.tables import parse_table
 from backtilt.files.text import read_text
 from backtilt.formula.terms import MAX_ENTRIES
-from backtilt.models.arguments import describe
 
 TABLE_MEGABYTES = 32
 SUFFIXES = (".csv", ".tsv", ".txt", ".npy")

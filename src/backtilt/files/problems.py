@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from backtilt.errors import InputError
+from backtilt.errors import InputError, describe
 from backtilt.files.document import HOMES, Document, find, read_document
 from backtilt.formula import Entry, Namespace
-from backtilt.models.arguments import Shape, describe, number, vector
+from backtilt.models.arguments import Shape, number, vector
 from backtilt.models.diffusions import Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
 from backtilt.pde.problem import PDE
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from backtilt.errors import suggest
+from backtilt.errors import describe, suggest
 from backtilt.formula import kernels
 from backtilt.formula.syntax import Fault
 from backtilt.formula.terms import Budget, Kernel, Shape, Term
-from backtilt.models.arguments import describe
 
 MAX_POWER = 1_000
 

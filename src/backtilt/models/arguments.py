@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from backtilt.errors import InputError, suggest
+from backtilt.errors import InputError, describe, suggest
 
 Shape = tuple[int, ...]
 
@@ -35,7 +35,9 @@ def whole(key: str, value: Any, least: int = 1) -> int:
 def numbers(key: str, value: Any) -> np.ndarray:
     """A finite float64 array."""
     if callable(value):
-        raise InputError(key, "must be numbers here. Only a Diffusion's drift and volatility may be functions.")
+        raise InputError(
+            key, "must be numbers here. Only a Diffusion's drift and volatility may be functions."
+        )
     try:
         array = np.asarray(value).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
@@ -48,12 +50,6 @@ def numbers(key: str, value: Any) -> np.ndarray:
 def like(constant: Any, array: Any) -> Any:
     """A NumPy constant in an array's precision, so that using it does not widen the computation."""
     return constant.astype(array.dtype, copy=False)
-
-
-def describe(shape: Shape) -> str:
-    if len(shape) < 2:
-        return f"a vector of length {shape[0]}" if shape else "one number"
-    return f"a {' × '.join(map(str, shape))} {'matrix' if len(shape) == 2 else 'array'}"
 
 
 def require_vector(key: str, shape: Shape, dim: int) -> None:
@@ -99,7 +95,8 @@ class Function:
     def require_scalar(self) -> None:
         if math.prod(self.shape) != 1:
             raise InputError(
-                self.key, f"must give one number, got {describe(self.shape)}. Reduce it, with a sum or a mean."
+                self.key,
+                f"must give one number, got {describe(self.shape)}. Reduce it, with a sum or a mean.",
             )
 
     def _traced_shape(self, offered: Mapping[str, Shape]) -> Shape:
@@ -133,14 +130,18 @@ def _wanted(key: str, function: Callable[..., Any], offered: list[str]) -> dict[
     """For each of the function's parameters (a position or a keyword), the offered name that fills it."""
     parameters = list(inspect.signature(function).parameters.values())
     if len(offered) == 1 and parameters and parameters[0].kind < inspect.Parameter.KEYWORD_ONLY:
-        if all(other.default is not other.empty or other.kind == other.VAR_KEYWORD for other in parameters[1:]):
+        if all(
+            other.default is not other.empty or other.kind == other.VAR_KEYWORD for other in parameters[1:]
+        ):
             return {0: offered[0]}  # with one argument on offer, its name is free
     wanted: dict[int | str, str] = {}
     for position, parameter in enumerate(parameters):
         if parameter.kind == parameter.VAR_KEYWORD:
             wanted |= {name: name for name in offered if name not in wanted.values()}
         elif parameter.name in offered:
-            wanted[position if parameter.kind == parameter.POSITIONAL_ONLY else parameter.name] = parameter.name
+            wanted[position if parameter.kind == parameter.POSITIONAL_ONLY else parameter.name] = (
+                parameter.name
+            )
         elif parameter.default is parameter.empty:
             hint = suggest(parameter.name, offered)
             raise InputError(key, f"takes an argument '{parameter.name}', which is not on offer. {hint}")

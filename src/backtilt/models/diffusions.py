@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from backtilt.errors import InputError
-from backtilt.models.arguments import Function, describe, guarded, like, numbers, require_vector, vector
+from backtilt.errors import InputError, describe
+from backtilt.models.arguments import Function, guarded, like, numbers, require_vector, vector
 from backtilt.models.volatility import Volatility, correlate, count_noises
 
 MAX_DIM = 100_000
@@ -33,7 +33,9 @@ class Process(ABC):
     def __init__(self, x0: Any) -> None:
         self.x0 = np.atleast_1d(numbers("x0", x0))
         if self.x0.ndim != 1 or self.x0.size == 0:
-            raise InputError("x0", f"must be a vector with an entry a coordinate, got {describe(self.x0.shape)}.")
+            raise InputError(
+                "x0", f"must be a vector with an entry a coordinate, got {describe(self.x0.shape)}."
+            )
         self.dim = self.x0.size
         if self.dim > MAX_DIM:
             raise InputError("x0", f"has {self.dim:,} coordinates; the limit, set by memory, is {MAX_DIM:,}.")
@@ -87,7 +89,9 @@ class Brownian(Process):
         if array.ndim == 2:
             self._volatility = Volatility.from_matrix(array)
         else:
-            self._volatility = Volatility(vector("volatility", array, self.dim), correlate(correlation, self.dim))
+            self._volatility = Volatility(
+                vector("volatility", array, self.dim), correlate(correlation, self.dim)
+            )
         self.plainly_invertible = self._volatility.rows is None and bool(array.all())
 
     def volatility_at(self, t: Array, state: Array) -> Volatility:

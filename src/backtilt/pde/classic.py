@@ -20,8 +20,9 @@ from jax import Array
 from backtilt.errors import InputError, suggest
 from backtilt.models.arguments import guarded, number, numbers, whole
 from backtilt.pde.deep.paths import Simulator, normals, seed_from
-from backtilt.pde.deep.pilot import Pilot, fly
+from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.scheme import Local, choose_scheme
+from backtilt.pde.deep.scout import Scout
 from backtilt.pde.deep.survey import Survey
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
@@ -79,7 +80,11 @@ class DeepClassic:
 
     def solve(self, problem: PDE, run: Run) -> None:
         process = problem.process
-        sizes = [process.dim, *((process.dim + 10,) * 2 if self.widths is None else self.widths), process.noises]
+        sizes = [
+            process.dim,
+            *((process.dim + 10,) * 2 if self.widths is None else self.widths),
+            process.noises,
+        ]
         entries = self.steps * (sum(a * b for a, b in pairwise(sizes)) + self.batch_size * sum(sizes))
         if entries > _MAX_ENTRIES:
             raise InputError(
@@ -88,12 +93,18 @@ class DeepClassic:
                 "Take fewer steps, narrower widths or a smaller batch, or use the deep method.",
             )
         structure = analyse(problem)
-        pilot = fly(problem, structure, run)
-        model = _Model(problem, self, pilot)
+        scout = Scout(problem, structure, run)
+        pilot, model = scout.pilot, _Model(problem, self, scout.pilot)
         run.activity = "training"
         parameters = self._train(model, model.initialise(sizes, run.generator()), run)
-        simulator = Simulator(choose_scheme(problem, structure, model.field), run, pilot.dtype)
-        survey = Survey(simulator, model.freeze(parameters, run.generator()), pilot, self.steps, 4)
+        simulator = Simulator(choose_scheme(problem, structure, model.field), run, pilot.dtype, pilot.decay)
+        survey = Survey(
+            simulator,
+            model.freeze(parameters, run.generator()),
+            scout,
+            self.steps,
+            4 if pilot.substeps == 1 else 24 * pilot.substeps,
+        )
         while survey.report().status != "converged" and survey.improve():
             pass
         survey.finish()
@@ -157,7 +168,9 @@ class _Model:
         start = jnp.tile(process.state(process.x0).astype(self.dtype), (count, 1))
 
         def advance(state: Array, row: tuple) -> tuple[Array, Array]:
-            return jax.vmap(process.euler, (None, 0, 0, None))(row[0], state, row[1], self.dtype(self.step)), state
+            return jax.vmap(process.euler, (None, 0, 0, None))(
+                row[0], state, row[1], self.dtype(self.step)
+            ), state
 
         end, states = jax.lax.scan(advance, start, (self.times, noise))
         return jnp.concatenate([states, end[None]]), noise
@@ -212,7 +225,9 @@ class _Model:
         parameters, moments, readout = weights
         nearest = jnp.round(t / self.step).astype(int)
         index = jnp.clip(nearest - 1, 0, self.settings.steps - 2)
-        layers, moments, (level, slope) = jax.tree.map(lambda array: array[index], (_layers(parameters), moments, readout))
+        layers, moments, (level, slope) = jax.tree.map(
+            lambda array: array[index], (_layers(parameters), moments, readout)
+        )
         z, hidden, _ = self._network(layers, state, moments)
         return Local(
             jnp.where(nearest > 0, level + slope @ hidden, self.unit * parameters["u0"]),

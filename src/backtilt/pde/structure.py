@@ -53,7 +53,11 @@ class Form:
 
     def __mul__(self, other: "Form") -> "Form":
         cap = lambda degree: degree if degree <= _MAX_DEGREE else math.inf
-        terms = (Term(cap(a.u + b.u), cap(a.z + b.z), a.varies or b.varies) for a in self.terms for b in other.terms)
+        terms = (
+            Term(cap(a.u + b.u), cap(a.z + b.z), a.varies or b.varies)
+            for a in self.terms
+            for b in other.terms
+        )
         return Form(frozenset(terms), self.uses | other.uses, self.jumps | other.jumps)
 
     def general(self, *, continuous: bool) -> "Form":
@@ -145,7 +149,10 @@ def _run(program: Any, arguments: Sequence[Form], literals: Sequence[Any]) -> li
     form_of = lambda atom: Form() if isinstance(atom, Literal) else forms.get(atom, Form())
     value_of = lambda atom: atom.val if isinstance(atom, Literal) else values.get(atom)
     for equation in jaxpr.eqns:
-        operands, known = [form_of(atom) for atom in equation.invars], [value_of(atom) for atom in equation.invars]
+        operands, known = (
+            [form_of(atom) for atom in equation.invars],
+            [value_of(atom) for atom in equation.invars],
+        )
         if equation.primitive.name in _CALLS:
             results = _run(equation.params.get("jaxpr") or equation.params["call_jaxpr"], operands, known)
         else:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import QUANTILE
-from backtilt.pde.deep.paths import RATIO, Batch, Simulator, grid
+from backtilt.pde.deep.paths import RATIO, Batch, Simulator
 from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.scheme import Tilt
 from backtilt.tally import Tally
@@ -37,13 +37,15 @@ class Differentiator:
     route: Route
 
     def grid(self, start: float, cells: int) -> np.ndarray:
-        return grid(start, self.simulator.problem.horizon, cells, graded=self.route is not Route.SCORE)
+        return self.simulator.grid(cells, start, graded=self.route is not Route.SCORE)
 
     def __call__(self, batch: Batch) -> np.ndarray:
         if self.route is Route.SCORE:
             samples = self.simulator.score(batch)
         else:
-            samples = self.simulator.differentiate(self.weights, batch, responsive=self.route is Route.PATHWISE)
+            samples = self.simulator.differentiate(
+                self.weights, batch, responsive=self.route is Route.PATHWISE
+            )
         if not isinstance(scheme := self.simulator.scheme, Tilt):
             return samples
         weights = np.exp(scheme.c * batch.value - np.max(scheme.c * batch.value))[:, None]
@@ -81,13 +83,15 @@ def estimate_gradient(
     `scale` is each coordinate's unit, and `budget` the work that is a lot, in steps of one path.
     """
     simulator = differentiator.simulator
-    order = 1 if simulator.scheme.structure.jumps_inside else simulator.problem.process.order
+    order, caution = simulator.problem.process.order, 1 / 4
+    if simulator.scheme.structure.jumps_inside:  # a jump near the start makes convergence slow and uneven
+        order, caution, cells = 1, 1 / 2, max(cells, min(12, simulator.max_cells // RATIO))
     run, gain, work = simulator.run, 1 / (RATIO**order - 1), 0.0
     norm = lambda vector: np.linalg.norm(vector * scale)
 
     def pair(rng: np.random.Generator) -> Tally:
         coarse, fine = map(differentiator, simulator.walk(differentiator.weights, grids, rng, taped=True))
-        return Tally(np.stack([fine + gain * (fine - coarse), (fine - coarse) / 4], axis=1))
+        return Tally(np.stack([fine + gain * (fine - coarse), caution * (fine - coarse)], axis=1))
 
     grids, tally = [differentiator.grid(0, cells * ratio) for ratio in (1, RATIO)], Tally()
     while True:
@@ -103,6 +107,10 @@ def estimate_gradient(
             cells, tally = cells * RATIO, Tally()
             grids = [grids[1], differentiator.grid(0, cells * RATIO)]
             continue
-        for_goal, for_fair = (tally.count * cost * ((norm(error) / (g * signal)) ** 2 - 1) for g in (_GOAL, _FAIR))
-        if room < 1 or not ((for_goal > 0 and work < budget / 8) or (0 < for_fair < 4 * budget and work < budget)):
+        for_goal, for_fair = (
+            tally.count * cost * ((norm(error) / (g * signal)) ** 2 - 1) for g in (_GOAL, _FAIR)
+        )
+        if room < 1 or not (
+            (for_goal > 0 and work < budget / 8) or (0 < for_fair < 4 * budget and work < budget)
+        ):
             return value, QUANTILE * error + np.abs(change)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import QUANTILE
-from backtilt.pde.deep.paths import RATIO, Batch, Simulator, grid
+from backtilt.pde.deep.paths import RATIO, Batch, Simulator
 from backtilt.pde.deep.scheme import Tilt
 from backtilt.tally import TailTally, Tally
 
@@ -37,6 +37,7 @@ class Ladder:
             extrapolations that these give.
         deviations: the standard deviation of one sample, on each grid.
         spread: the same without the network's help.
+        ends: where the last batch of paths ended.
         varied_g, varied_payoff: whether any two paths have differed.
     """
 
@@ -48,12 +49,14 @@ class Ladder:
         driver = scheme.structure.driver
         steady = all(term.z in (0, 2) and not term.varies for term in driver.terms)
         levels = [1] if self.c and steady and problem.process.exact else [0, 1, 2]
-        self.grids = [grid(0, problem.horizon, cells * RATIO**level) for level in levels]
+        self.grids = [simulator.grid(cells * RATIO**level) for level in levels]
         self.correction, self.base, self.changes, self.size = TailTally(), TailTally(), Tally(), Tally()
         self.varied_g = self.varied_payoff = False
         self.work = 0.0
         first = max(_FIRST_PATHS // simulator.size // (1 if problem.process.dim <= 256 else 2), 2)
-        self._plan(self._walk(self.grids, first))  # these paths choose the weights below, so they do not count
+        self._plan(
+            self._walk(self.grids, first)
+        )  # these paths choose the weights below, so they do not count
         self.climb(first)
         self.sample(first)
         self.first_work = self.work
@@ -65,6 +68,7 @@ class Ladder:
         self.work += count * self.simulator.size * sum(map(len, grids))
         gather = lambda name: np.hstack([[getattr(batch, name) for batch in batches] for batches in rounds]).T
         payoffs = gather("payoff")
+        self.ends = rounds[0][-1].end
         self.size.add(gather("size")[:, -1])
         self.varied_g |= bool(np.ptp(gather("g")) != 0)
         self.varied_payoff |= bool(np.ptp(payoffs, axis=0).any())
@@ -80,7 +84,9 @@ class Ladder:
         payoffs, martingales = samples
         self.spread = float(payoffs[:, -1].std())
         exponents = self.c * (payoffs - martingales)[:, -1]
-        self._origin = (exponents.max() + np.log(np.mean(np.exp(exponents - exponents.max())))) / (self.c or 1)
+        self._origin = (exponents.max() + np.log(np.mean(np.exp(exponents - exponents.max())))) / (
+            self.c or 1
+        )
         fitted = np.array([_regress(p, m[:, None])[0] for p, m in zip(payoffs.T, martingales.T, strict=True)])
         harmful = (payoffs - fitted * martingales).var(axis=0) < 0.7 * (payoffs - martingales).var(axis=0)
         self._trust = np.where(harmful, fitted, 1)

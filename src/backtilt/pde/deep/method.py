@@ -8,21 +8,14 @@ from typing import ClassVar
 import numpy as np
 
 from backtilt.pde.deep.paths import RATIO
-from backtilt.pde.deep.pilot import Pilot, fly
+from backtilt.pde.deep.scout import Scout
 from backtilt.pde.deep.survey import Doubt, Survey
-from backtilt.pde.deep.trainer import ENV, MAX_WIDTH, Trainer
+from backtilt.pde.deep.trainer import MAX_WIDTH, Trainer
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Run
 from backtilt.pde.structure import analyse
 
 _MAX_FAILURES = 4
-
-
-def log(run, survey, *more):
-    if ENV("LOG", 0):
-        import sys
-        p, l = survey.parts, survey.ladder
-        print(f"{run.seconds:5.1f}", *more, f"v={survey.value:.7g} tol={survey.allowed:.1e} s={p.sampling:.1e} t={p.time_step:.1e}/{l.sure_step_bias:.0e} n={p.network:.1e}/{survey.sure_remainder:.0e} N={l.cells} L{l._level} dev", *(f"{d:.2g}" for d in l.deviations), f"/{l.spread:.2g} need={survey.work_needed():.0e} work={survey.work:.0e} k={l.base.shape:.2f}", survey.doubt and survey.doubt.name or "", survey.remainder and f"m={survey.remainder.inner} in={survey.remainder.inner_noise:.0e} {survey.remainder.differentiator.route.name}" or "", file=sys.stderr)
 
 
 @dataclass(frozen=True)
@@ -33,31 +26,36 @@ class Deep:
 
     def solve(self, problem: PDE, run: Run) -> None:
         structure = analyse(problem)
-        pilot = fly(problem, structure, run)
-        _Plan(Trainer(problem, structure, pilot, run), pilot, run).follow()
+        scout = Scout(problem, structure, run)
+        _Plan(Trainer(problem, structure, scout.pilot, run), scout, run).follow()
 
 
 class _Plan:
     """Choices rest on counted work, not on the clock, except where the time limit is in the way."""
 
-    def __init__(self, trainer: Trainer, pilot: Pilot, run: Run) -> None:
-        self.trainer, self.pilot, self.run = trainer, pilot, run
+    def __init__(self, trainer: Trainer, scout: Scout, run: Run) -> None:
+        self.trainer, self.scout, self.run = trainer, scout, run
         self.gain = 0.7  # the share of the remaining work that the next stage is expected to save
         self.failures = 0
-        self.survey = self._stage(trainer.cells // RATIO)
+        self.survey = self._stage(
+            trainer.cells // (RATIO if scout.pilot.substeps == 1 else 1),
+            max(run.deadline / 2, min(run.seconds + 5, run.deadline)),
+        )
 
     def follow(self) -> None:
         while self.survey.report().status != "converged":
             survey = self.survey
-            if ENV("STAGES", 99) <= len(self.trainer.losses): return
             if self._should_train():
                 self._train()
-            elif self.trainer.dtype is np.float32 and survey.rounding > survey.target / 4 and self._time_left > 0:
+            elif (
+                self.trainer.dtype is np.float32
+                and survey.rounding > survey.target / 4
+                and self._time_left > 0
+            ):
                 self.trainer.rebuild(np.float64)
                 self.survey = self._survey(survey.ladder.cells)
             elif not survey.improve():
                 break
-        log(self.run, self.survey, "end")
         self.survey.finish()
 
     @property
@@ -80,15 +78,19 @@ class _Plan:
         before, trainer, affordable = self.survey, self.trainer, self._affordable_work
         kept, coarsest = copy.copy(trainer), before.ladder.cells * before.refinement
         trainer.iterations *= 2
-        if self.gain < 0.5 and affordable > 2 * trainer.work:
-            self._escalate()
+        if affordable > trainer.work:
+            self._escalate(coarsest)
         trainer.iterations = min(trainer.iterations, int(trainer.iterations * affordable / trainer.work))
-        after = self._stage(max(min(coarsest, 2 * trainer.cells), before.ladder.cells, trainer.cells // RATIO))
+        coarsest = max(min(coarsest, 2 * trainer.cells), before.ladder.cells, trainer.cells // RATIO)
+        after = self._stage(coarsest, self.run.seconds + self._time_left)
         if _noise(after) < 3 * _noise(before):
             kept_share = _noise(after) / _noise(before)
+            if trainer.cells == kept.cells:
+                kept_share = max(kept_share, trainer.loss / (kept.loss + 1e-300))
             if after.sure_remainder > after.allowed / 3:
                 kept_share = max(kept_share, after.sure_remainder / (before.parts.network + 1e-300))
             self.survey, self.gain = after, min(max(1 - kept_share, 0.1), 0.8)
+            self.failures += kept_share > 0.9 and after.doubt in (Doubt.WEIGHTS, Doubt.REMAINDER)
             return
         # Training has diverged: go back, and try again with smaller steps of both kinds.
         self.failures += 1
@@ -97,32 +99,34 @@ class _Plan:
             kept.reset()
         self.trainer = kept
 
-    def _escalate(self) -> None:
-        """Training has stalled: for want of steps if a finer grid behaves otherwise, and else for want of width."""
+    def _escalate(self, coarsest: int) -> None:
+        """Train on finer steps if the estimate needs them, or if training has stalled and a finer grid behaves
+        otherwise. If it has stalled for no such reason, widen the network."""
         ladder, trainer = self.survey.ladder, self.trainer
-        if len(ladder.grids) == 1:
+        if RATIO * coarsest >= 2 * trainer.cells and self.survey.remainder:
+            coarse = True
+        elif self.gain >= 0.5:
+            return
+        elif len(ladder.grids) == 1:
             coarse = trainer.cells <= trainer.width
         else:
             coarse = not 0.7 < ladder.deviations[2] / ladder.deviations[1] < 1.1
             coarse |= abs(ladder.changes.mean[1]) > 0.03 * ladder.spread + 3 * ladder.changes.error[1]
-            coarse |= ladder.cells > trainer.cells // 2
+            coarse |= coarsest > trainer.cells // 2
         if 2 * trainer.cells <= trainer.max_cells and (coarse or trainer.width >= MAX_WIDTH):
             trainer.cells *= 2
-            trainer.iterations = trainer.iterations * 3 // 4
+            trainer.iterations = trainer.iterations * 2 // 3
         elif trainer.width < MAX_WIDTH:
             trainer.widen()
 
-    def _stage(self, coarsest: int) -> Survey:
+    def _stage(self, coarsest: int, deadline: float) -> Survey:
         self.run.activity = "training"
-        self.trainer.train(self.run.deadline)
-        t = self.run.seconds
-        survey = self._survey(coarsest)
-        log(self.run, survey, f"({t:.1f}) it={self.trainer.iterations} w={self.trainer.width} c={self.trainer.cells} loss={self.trainer.losses[-1]:.2g}")
-        return survey
+        self.trainer.train(deadline)
+        return self._survey(coarsest)
 
     def _survey(self, coarsest: int) -> Survey:
         trainer = self.trainer
-        return Survey(trainer.simulator, trainer.weights, self.pilot, trainer.cells, coarsest)
+        return Survey(trainer.simulator, trainer.weights, self.scout, trainer.cells, coarsest)
 
 
 def _noise(survey: Survey) -> float:
@@ -131,5 +135,7 @@ def _noise(survey: Survey) -> float:
     if survey.doubt is Doubt.NOT_FINITE:
         return math.inf
     ladder = survey.ladder
-    costs = np.array([len(nodes) for nodes in ladder.grids]) / ladder.cells ** (0 if ladder.deviations.size == 1 else 0.5)
+    costs = np.array([len(nodes) for nodes in ladder.grids]) / ladder.cells ** (
+        0 if ladder.deviations.size == 1 else 0.5
+    )
     return float(np.min(ladder.deviations**2 * costs)) + 1e-300

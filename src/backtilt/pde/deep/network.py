@@ -15,7 +15,8 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.arguments import guarded
-from backtilt.pde.deep.pilot import KNOTS, Pilot
+from backtilt.pde.deep.pilot import Pilot
+from backtilt.pde.deep.plain import KNOTS
 from backtilt.pde.deep.scheme import Curvature, Local
 from backtilt.pde.problem import PDE
 from backtilt.pde.structure import Structure
@@ -40,6 +41,7 @@ class Frame(NamedTuple):
     g_spread: Any
     g_slope: Any
     sharpness: Any
+    onset: Any
 
 
 class Weights(NamedTuple):
@@ -51,9 +53,11 @@ def _or(value: Any, fallback: Any) -> Any:
     return np.where(value > 0, value, fallback)
 
 
-def measure(pilot: Pilot, rng: np.random.Generator) -> Frame:
+def measure(pilot: Pilot, horizon: float, rng: np.random.Generator) -> Frame:
     centre, level = pilot.states.mean(axis=1), pilot.values.mean(axis=1)
     scale, spread = pilot.scale, pilot.values.std(axis=1)
+    # Between knots the level is a straight line, and the network must be able to bend it.
+    spread = np.maximum(spread, 0.2 * np.abs(np.pad(np.diff(level, 2), 1, "edge")))
     spread = np.maximum(spread, 0.2 * spread.max())
     if not spread.max() > 1e-9 * np.abs(level).max():
         spread = np.full(KNOTS, _or(0.01 * np.abs(level).max(), pilot.reach or 1.0))
@@ -65,7 +69,10 @@ def measure(pilot: Pilot, rng: np.random.Generator) -> Frame:
     squares = squares / _or((points**2 @ squares.T).std(axis=0), 1)[:, None]
     g_slope = np.sqrt(np.mean(np.sum((pilot.end.g_slope * scale) ** 2, axis=1)))
     g_scales = pilot.end.g.mean(), _or(pilot.end.g.std(), spread[-1]), _or(g_slope, spread[-1])
-    return Frame(centre, level, spread, scale, basis, importance, squares, *g_scales, _sharpness(pilot, points))
+    onset = 0.03 / max(pilot.decay * horizon / 10, 1)
+    return Frame(
+        centre, level, spread, scale, basis, importance, squares, *g_scales, _sharpness(pilot, points), onset
+    )
 
 
 def _trend(pilot: Pilot, knot: int) -> np.ndarray:
@@ -146,7 +153,14 @@ class Network:
         g, g_slope = self._data(frame, state)
         peak, leaders = self._peak(weights, left, offset)
 
-        clock = jnp.stack([1.0, 2 * elapsed - 1, jnp.log(left + 0.01) / 2 + 0.5, jnp.log(elapsed + 0.03) / 2 + 0.5])
+        clock = jnp.stack(
+            [
+                1.0,
+                2 * elapsed - 1,
+                jnp.log(left + 0.01) / 2 + 0.5,
+                1 - 2 * jnp.log(elapsed + frame.onset) / jnp.log(frame.onset),
+            ]
+        )
         features = _compress(jnp.append(squares @ (x**2 - elapsed), jnp.stack([g, peak])))
         hidden = jax.nn.silu(ridges @ x + clock @ p["first"][:4] + features @ p["first"][4:])
         for name in ("second", "third"):

@@ -3,6 +3,7 @@
 The loops are in Python, so one compiled step serves every grid, every starting point and every use.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -38,15 +39,26 @@ def normals(seed: Array, shape: tuple[int, ...], dtype: type) -> Array:
     return jax.random.normal(jax.random.wrap_key_data(seed, impl="threefry2x32"), shape, dtype)
 
 
-def grid(start: float, end: float, cells: int, *, graded: bool = True) -> np.ndarray:
+def skew(decay: float) -> float:
+    """The logarithm of the ratio of a grid's last cell to its first, for a total decay of e^−decay."""
+    return math.log(max(decay / 2, 1))
+
+
+def grid(start: float, end: float, cells: int, *, graded: bool = True, decay: float = 0.0) -> np.ndarray:
     """The fields of a `Node` in each row: `start`, then the middle of each cell.
 
-    Graded cells are finer at both ends: data are roughest at the horizon, and decay makes the start count most.
+    Graded cells are finer at both ends, where the data and the starting point make things sharp. Under a strong
+    `decay` only the first stretch counts, so cells grow geometrically.
     """
     even = np.arange(2 * cells + 1) / (2 * cells)
-    times = start + (end - start) * (0.25 * even + 0.75 * even**2 * (3 - 2 * even) if graded else even)
+    share = 0.25 * even + 0.75 * even**2 * (3 - 2 * even) if graded else even
+    if rate := skew(decay * (end - start)):
+        share = np.expm1(rate * share) / np.expm1(rate)
+    times = start + (end - start) * share
     edges, t = times[::2], np.append(start, times[1::2])
-    return np.stack([t, np.append(start, edges[:-1]), np.append(0, np.diff(edges)), np.diff(t, append=end)], 1)
+    return np.stack(
+        [t, np.append(start, edges[:-1]), np.append(0, np.diff(edges)), np.diff(t, append=end)], 1
+    )
 
 
 class Look(NamedTuple):
@@ -58,6 +70,10 @@ class Look(NamedTuple):
     rate: np.ndarray
     drift: np.ndarray
     f_slope: np.ndarray
+
+    @classmethod
+    def of(cls, found: tuple) -> "Look":
+        return cls(*(np.asarray(part, np.float64) for part in found))
 
 
 def looker(problem: PDE, structure: Structure) -> Program:
@@ -89,6 +105,7 @@ class Batch:
     size: np.ndarray
     g: np.ndarray
     g_slope: Array
+    end: Array
     tape: list[Entry] = field(repr=False)
 
     @property
@@ -99,8 +116,8 @@ class Batch:
 class Simulator:
     """The compiled programs of one scheme at one precision."""
 
-    def __init__(self, scheme: Scheme, run: Run, dtype: type) -> None:
-        self.scheme, self.run, self.dtype = scheme, run, dtype
+    def __init__(self, scheme: Scheme, run: Run, dtype: type, decay: float) -> None:
+        self.scheme, self.run, self.dtype, self._decay = scheme, run, dtype, decay
         self.problem = problem = scheme.problem
         self.size = batch_size(problem)
         self.start = np.tile(problem.process.state(problem.process.x0), (self.size, 1)).astype(dtype)
@@ -124,14 +141,22 @@ class Simulator:
         state, growth, payoff, martingale, size = walker
         state, visit = self.scheme.visit(weights, Node(*node), state, noise, jitter)
         gain, half = growth * (1 + visit.half) * visit.source, growth * visit.half
-        return (state, half * visit.half, payoff + gain, martingale + half * visit.martingale, size + abs(gain)), visit
+        return (
+            state,
+            half * visit.half,
+            payoff + gain,
+            martingale + half * visit.martingale,
+            size + abs(gain),
+        ), visit
+
+    def grid(self, cells: int, start: float = 0.0, *, graded: bool = True) -> np.ndarray:
+        return grid(start, self.problem.horizon, cells, graded=graded, decay=self._decay)
 
     def increments(self, rng: np.random.Generator, step: float) -> Array:
         return self._noise(seed_from(rng), self.dtype(step))
 
     def look(self, t: float, state: Any, u: Any, z: Any) -> Look:
-        found = self._look(self.dtype(t), *(np.asarray(part, self.dtype) for part in (state, u, z)))
-        return Look(*(np.asarray(part, np.float64) for part in found))
+        return Look.of(self._look(self.dtype(t), *(np.asarray(part, self.dtype) for part in (state, u, z))))
 
     def to_z(self, t: float, states: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         return np.asarray(self._to_z(self.dtype(t), states, gradients.astype(self.dtype)), np.float64)
@@ -173,7 +198,7 @@ class Simulator:
     def _finish(self, walker: tuple, tape: list[Entry]) -> Batch:
         g, slope, *_ = self._look(self.dtype(self.problem.horizon), walker[0], walker[2], self._no_z)
         g, growth, payoff, martingale, size = (np.asarray(part, np.float64) for part in (g, *walker[1:]))
-        return Batch(payoff + growth * g, martingale, size + np.abs(growth * g), g, slope, tape)
+        return Batch(payoff + growth * g, martingale, size + np.abs(growth * g), g, slope, walker[0], tape)
 
     def warm(self, weights: Any) -> None:
         """Compile `differentiate` now, on a spare thread, so that it is ready when wanted."""
@@ -185,7 +210,9 @@ class Simulator:
         later, response = (batch.g.astype(self.dtype), batch.g_slope), self.dtype(responsive)
         for entry in reversed(batch.tape):
             self.run.check()
-            later = self._pull(weights, entry.node, entry.state, entry.visit.noise, entry.jitter, later, response)
+            later = self._pull(
+                weights, entry.node, entry.state, entry.visit.noise, entry.jitter, later, response
+            )
         return np.asarray(later[1], np.float64)
 
     def score(self, batch: Batch) -> np.ndarray:

@@ -1,9 +1,7 @@
-"""A first look along plain paths, in double precision: it checks the problem and finds its scales."""
+"""A first look along plain paths: it checks the problem and finds its scales."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
-from backtilt.pde.deep.paths import Look, batch_size, looker
+from backtilt.pde.deep.paths import Look
+from backtilt.pde.deep.plain import KNOTS, PlainPaths
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run, Unsolvable
+from backtilt.pde.run import Program, Unsolvable
 from backtilt.pde.structure import Structure
 
-KNOTS = 13
 _MAX_SUBSTEPS = 256
 
 
@@ -30,11 +28,12 @@ class Pilot:
         end: the functions at the horizon.
         slopes: rough samples of the gradient of u in the state, one a row.
         substeps: the steps between two knots that the forward process needs to be stable.
+        decay: the least rate at which the driver discounts, if it does so at all times; otherwise 0.
+        curvature: c, were the driver's dependence on z that of (c/2)|z|².
         single_error: how far single precision moves g and the integral of f, on average.
-        reach: if g is flat on all these paths, how much it changes farther out; otherwise None.
-        invertible: whether z determines the gradient at most points.
+        reach: how much g changes on these paths or, failing that, farther out. None if it is nowhere flat.
         flat_source: whether the driver has x in it, and yet all these paths, which differ, give one value.
-        strength: how far the driver's curvature in z moves u, in units of u's own spread.
+        invertible: whether z determines the gradient at most points.
     """
 
     states: np.ndarray
@@ -42,13 +41,14 @@ class Pilot:
     end: Look
     slopes: np.ndarray
     substeps: int
+    decay: float
+    curvature: float
     single_error: float
     reach: float | None
-    invertible: bool
     flat_source: bool
-    strength: float
+    invertible: bool
 
-    @property
+    @cached_property
     def spread(self) -> float:
         return float(self.values[0].std())
 
@@ -57,6 +57,14 @@ class Pilot:
         """How far each coordinate of the state spreads; for one without noise, its size."""
         deviation, size = self.states.std(axis=1).max(axis=0), np.abs(self.states[:, 0]).max(axis=0)
         return np.where(deviation > 1e-12 * size, deviation, np.where(size > 0, size, 1))
+
+    @cached_property
+    def sensitivity(self) -> float:
+        """The change in u, were every coordinate of the state to change by its own size."""
+        return (
+            float(np.abs(self.slopes).sum(axis=0) @ np.abs(self.states[-1]).mean(axis=0))
+            / self.values.shape[1]
+        )
 
     @property
     def dtype(self) -> type:
@@ -67,51 +75,62 @@ class Pilot:
         extreme = any(0 < x < 1e-12 or x > 1e12 for x in (size, self.scale.min(), self.scale.max()))
         return np.float64 if coarse or extreme or noise > 1e-3 * (self.spread or size) else np.float32
 
-    @cached_property
-    def sensitivity(self) -> float:
-        """The change in u, were every coordinate of the state to change by its own size."""
-        return float(np.abs(self.slopes).mean(axis=0) @ np.abs(self.states[-1]).mean(axis=0))
 
-
-def fly(problem: PDE, structure: Structure, run: Run) -> Pilot:
-    process, rng = problem.process, run.generator()
-    size = batch_size(problem) // (1 if process.dim <= 2048 else 2)
-    if structure.data.jumps or structure.jumps_inside:  # a jump has no slope: only numbers show where it lies
-        size = max(size, min(8 * size, 400_000 // process.dim))
-    programs = {dtype: looker(problem, structure) for dtype in (np.float64, np.float32)}
-    no_u, no_z = np.zeros(size), np.zeros((size, process.noises))
-
-    def look(t: float, state: np.ndarray, u: np.ndarray, dtype: type = np.float64, z: Any = no_z) -> Look:
-        run.check()
-        found = programs[dtype](dtype(t), *(part.astype(dtype) for part in (state, u, z)))
-        return Look(*(np.asarray(part, np.float64) for part in found))
-
-    for dtype in programs:  # compile beside the forward step
-        run.submit(look, 0.0, np.zeros((size, process.dim)), no_u, dtype)
-    states, substeps = _stable_paths(problem, run, size, rng)
-    end = look(problem.horizon, states[-1], no_u)
+def fly(plain: PlainPaths, structure: Structure) -> Pilot:
+    problem, rng = plain.problem, plain.run.generator()
+    states, substeps = _stable_paths(plain, rng)
+    end = plain.look(problem.horizon, states[-1])
     _require_finite(problem.data.key, end.g, "at the horizon")
+    _require_defined_driver(plain, states[-1], end.g)
     invertible = _check_gradient(problem, states, end.g, rng)
-    values, slopes, explodes = _react(problem, look, states, end)
-    if explodes and "z" not in structure.driver.uses:
+    reaction = plain.react(states)
+    if reaction.explodes:  # diffusion evens out what single paths cannot
+        reaction = plain.react(states, spread=0.3)
+    if reaction.explodes and "z" not in structure.driver.uses:
         raise Unsolvable(
             "the solution appears to blow up before the horizon: the driver alone takes u to infinity. "
             "Check the driver's sign, or shorten the horizon."
         )
+    values, slopes = reaction.values, reaction.slopes
     middle = problem.horizon / 2, states[KNOTS // 2], values[KNOTS // 2]
-    single_error = np.abs(look(problem.horizon, states[-1], no_u, np.float32).g - end.g).mean()
-    single_error += problem.horizon * np.nanmean(np.append(np.abs(look(*middle, np.float32).f - look(*middle).f), 0))
-    spread = values[0].std()
-    z = rng.standard_normal(no_z.shape) * spread / np.sqrt(problem.horizon * process.noises)
-    bend = look(*middle, z=z).f + look(*middle, z=-z).f - 2 * look(*middle).f
-    strength = float(np.nan_to_num(problem.horizon * np.median(np.abs(bend)) / spread, posinf=0))
-    reach, random = None, np.ptp(states[-1], axis=0).any()
-    flat_source = bool("x" in structure.driver.uses and random and np.ptp(values[0]) == 0 and not slopes.any())
-    if structure.data.uses and np.ptp(end.g) == 0 and not end.g_slope.any() and random:
-        centre = states[-1].mean(axis=0)
-        farther = (look(problem.horizon, centre + by * (states[-1] - centre), no_u).g for by in (1.5, 2, 3, 5, 9))
-        reach = next(filter(None, (float(np.nan_to_num(np.abs(g - end.g)).max()) for g in farther)), 0.0)
-    return Pilot(states, values, end, slopes, substeps, float(np.nan_to_num(single_error, nan=1e300)), reach, invertible, flat_source, strength)
+    f = plain.look(*middle).f
+    z = (
+        rng.standard_normal(plain.no_z.shape)
+        * values[0].std()
+        / np.sqrt(problem.horizon * plain.no_z.shape[1])
+    )
+    bends = (plain.look(*middle, z).f + plain.look(*middle, -z).f - 2 * f) / np.sum(z**2, axis=1)
+    g_error = np.abs(plain.look(problem.horizon, states[-1], dtype=np.float32).g - end.g)
+    f_error = np.abs(plain.look(*middle, dtype=np.float32).f - f)[np.isfinite(f)]
+    random = np.ptp(states[-1], axis=0).any()
+    may_be_flat = structure.data.uses and random and not end.g_slope.any(axis=1).all()
+    return Pilot(
+        states,
+        values,
+        end,
+        slopes,
+        substeps,
+        decay=max(-float(reaction.rates.max()), 0),
+        curvature=float(np.nan_to_num(np.median(bends), posinf=0, neginf=0)),
+        single_error=float(
+            np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf)
+        ),
+        reach=_reach(plain, states[-1], end.g) if may_be_flat else None,
+        flat_source=bool(
+            "x" in structure.driver.uses and random and np.ptp(values[0]) == 0 and not slopes.any()
+        ),
+        invertible=invertible,
+    )
+
+
+def _reach(plain: PlainPaths, ends: np.ndarray, g: np.ndarray) -> float:
+    centre = ends.mean(axis=0)
+    farther = (
+        plain.look(plain.problem.horizon, ends + by * (ends - centre)).g for by in (0, 0.5, 1, 2, 4, 8)
+    )
+    return next(
+        filter(None, (float(np.nan_to_num(np.abs(far - np.median(g))).max()) for far in farther)), 0.0
+    )
 
 
 def _require_finite(key: str, values: np.ndarray, where: str) -> None:
@@ -122,6 +141,18 @@ def _require_finite(key: str, values: np.ndarray, where: str) -> None:
             f"gives {kind} at {bad} of {values.size} points that the process reaches {where}. "
             "Look for the log or the root of a negative number, a division by zero, or an overflow.",
         )
+
+
+def _require_defined_driver(plain: PlainPaths, ends: np.ndarray, g: np.ndarray) -> None:
+    problem = plain.problem
+    t = problem.horizon * (1 - 0.5 / KNOTS)
+    found = plain.look(t, ends, g)
+    if not np.isfinite(found.f).all():
+        rates = Program(
+            jax.vmap(lambda state: problem.discount(t=problem.clock(t), x=problem.process.position(state)))
+        )
+        _require_finite("discount", np.asarray(rates(ends)), "near the horizon")
+        _require_finite("driver", found.f, "near the horizon, with u at its final value and z = 0")
 
 
 def _check_gradient(problem: PDE, states: np.ndarray, g: np.ndarray, rng: np.random.Generator) -> bool:
@@ -155,31 +186,19 @@ def _check_gradient(problem: PDE, states: np.ndarray, g: np.ndarray, rng: np.ran
     return bool(singular.mean() <= 0.5)
 
 
-def _stable_paths(problem: PDE, run: Run, size: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+def _stable_paths(plain: PlainPaths, rng: np.random.Generator) -> tuple[np.ndarray, int]:
     """Paths at the knots, by the fewest steps whose spread agrees with that of twice as many."""
-    process = problem.process
-    advance = Program(jax.vmap(process.advance, (None, 0, 0, None)))
-    start = np.tile(process.state(process.x0), (size, 1))
-
-    def simulate(substeps: int) -> np.ndarray:
-        state, knots, step = start, [start], np.float64(problem.horizon / (KNOTS - 1) / substeps)
-        for index in range((KNOTS - 1) * substeps):
-            run.check()
-            state = advance(index * step, state, np.sqrt(step) * rng.standard_normal((size, process.noises)), step)
-            if (index + 1) % substeps == 0:
-                knots.append(np.asarray(state))
-        return np.stack(knots)
-
-    states, substeps = simulate(1), 1
-    if process.order == 1:
-        if not np.isfinite(states[1]).all():
-            noiseless = advance(np.float64(0), start, np.zeros((size, process.noises)), np.float64(0))
-            _require_finite("process", np.asarray(noiseless)[:, 0] + np.sum(noiseless), "at its start")
-        extent = lambda paths: np.quantile(np.abs(paths - start).max(axis=0), 0.9, axis=0)
+    states, substeps = plain.simulate(1, rng)[0], 1
+    if plain.problem.process.order == 1:
+        first = plain.advance(
+            np.float64(0), plain.start, plain.no_z, np.float64(plain.problem.horizon * 1e-9)
+        )
+        if not np.isfinite(first).all():
+            raise InputError("process", "has a drift or a volatility that gives NaN or infinity at x0.")
+        extent = lambda paths: np.quantile(np.abs(paths - plain.start).max(axis=0), [0.9, 1], axis=0)
         while substeps < _MAX_SUBSTEPS:
-            finer = simulate(2 * substeps)
-            stable = np.isfinite(states).all() and (extent(states) <= 1.5 * extent(finer)).all()
-            if stable and np.abs(states - start).max() <= 100 * np.abs(finer - start).max():
+            finer = plain.simulate(2 * substeps, rng)[0]
+            if np.isfinite(states).all() and (extent(states) <= [[1.5], [100]] * extent(finer)).all():
                 break
             states, substeps = finer, 2 * substeps
     if not np.isfinite(states).all():
@@ -188,33 +207,3 @@ def _stable_paths(problem: PDE, run: Run, size: int, rng: np.random.Generator) -
             "or step where its drift or volatility is undefined: write sqrt(maximum(x, 0)) for sqrt(x)."
         )
     return states, substeps
-
-
-def _react(problem: PDE, look: Callable[..., Look], states: np.ndarray, end: Look) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Integrate y′ = −f(t, X, y, 0) backward along each path: y, samples of its gradient, and whether it ran away."""
-    y, cell = end.g, problem.horizon / (KNOTS - 1)
-    values, slopes, explodes = [y], [end.g_slope], False
-    for knot in range(KNOTS - 2, -1, -1):
-        left, t, before = cell, (knot + 0.5) * cell, y
-        for _ in range(_MAX_SUBSTEPS):
-            found = look(t, states[knot + knot % 2], y)
-            if y is end.g and not np.isfinite(found.f).any():
-                _require_finite("driver", look(t, states[-1], y).f, "with u at its final value and z = 0")
-            rate = np.nan_to_num(found.rate)
-            step = min(left, 0.2 / max(float(np.median(rate)), 1e-300))
-            exponent = np.minimum(rate * step, 1)
-            y = y + step * np.nan_to_num(found.f) * np.where(exponent == 0, 1, np.expm1(exponent) / exponent)
-            left -= step
-            if left <= 0 or not np.isfinite(np.median(y)):
-                break
-        if left > 0 or not np.abs(np.median(y)) < 1e30:
-            y, explodes = before, True
-        low, high = np.nanquantile(y, [0.1, 0.9])
-        if high > low:  # a few paths may run away while the solution itself is tame
-            y = np.clip(np.nan_to_num(y), low - 30 * (high - low), high + 30 * (high - low))
-        values.append(y)
-        decay = np.exp(np.minimum(rate.mean() * cell, 1))
-        slopes = [slope * decay for slope in slopes]
-        if knot % 4 == 2:
-            slopes.append(found.f_slope * 4 * cell / (1 + 4 * cell * max(-rate.mean(), 0)))
-    return np.stack(values[::-1]), np.nan_to_num(np.concatenate(slopes)), explodes

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from backtilt.pde.deep.gradient import Differentiator, Route
-from backtilt.pde.deep.paths import Entry, Simulator, grid
+from backtilt.pde.deep.paths import Entry, Simulator
 from backtilt.tally import Tally
 
 _TIMES, _PERIODS = 12, 3
@@ -27,7 +27,7 @@ class Remainder:
     def __init__(self, differentiator: Differentiator, cells: int, inner: int) -> None:
         self.differentiator, self.cells, self.inner = differentiator, cells, inner
         self.simulator = differentiator.simulator
-        #: The remainder over each period of time, its total, and the bias that the jackknife took out of that.
+        #: The remainder over each period of time, then the totals of the columns of `_gaps`.
         self.tally = Tally()
         self.work = 0.0
         while self.tally.count < _LEAST_ROWS:
@@ -37,9 +37,11 @@ class Remainder:
     def extend(self) -> None:
         simulator, run = self.simulator, self.simulator.run
         rng = run.generator()
-        nodes = grid(0, simulator.problem.horizon, min(2 * self.cells, simulator.max_cells))
+        nodes = simulator.grid(min(2 * self.cells, simulator.max_cells))
         (outer,) = simulator.walk(self.differentiator.weights, [nodes], rng, taped=True)
-        growths = [np.asarray(entry.growth, np.float64) * np.asarray(entry.visit.half) for entry in outer.tape]
+        growths = [
+            np.asarray(entry.growth, np.float64) * np.asarray(entry.visit.half) for entry in outer.tape
+        ]
         # Times are drawn by their weight, and in part evenly among the cells, where a gap can be large.
         mass = nodes[:, 2] * np.nan_to_num([growth.mean() for growth in growths], nan=1, posinf=1) + 1e-300
         chances = 0.7 * mass / mass.sum() + 0.3 * (nodes[:, 2] > 0) / (len(nodes) - 1)
@@ -55,20 +57,26 @@ class Remainder:
         gaps = np.stack(run.map(probe, [(index, run.generator()) for index in picks]), axis=1)
         periods = gaps[..., 0].reshape(count, _PERIODS, -1).sum(axis=2)
         self.tally.add(np.column_stack([periods, gaps.sum(axis=1)]))
-        self.work += round_work(simulator, self.cells, self._needs_z and self.differentiator.route is not Route.SCORE)
+        self.work += round_work(
+            simulator, self.cells, self._needs_z and self.differentiator.route is not Route.SCORE
+        )
 
     @property
     def _needs_z(self) -> bool:
         return self.simulator.scheme.structure.degree_in_z > 0
 
     def _gaps(self, entry: Entry, paths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """At some paths' points: the gap, jackknifed for the inner paths' noise, and the jackknife's correction."""
+        """At some paths' points: the gap, jackknifed for the inner paths' noise; that correction; and how much
+        the gap would differ with half the inner paths.
+        """
         simulator, problem = self.simulator, self.simulator.problem
         t, start, cell, _ = map(float, entry.node)
         repeated = lambda array: np.repeat(np.asarray(array)[paths], self.inner, axis=0)
         states, u, z = map(repeated, (entry.visit.state, entry.visit.value, entry.visit.z))
         nodes = self.differentiator.grid(t, 2 + math.ceil(2 * self.cells * (1 - t / problem.horizon)))
-        (batch,) = simulator.walk(self.differentiator.weights, [nodes], rng, start=states, taped=self._needs_z)
+        (batch,) = simulator.walk(
+            self.differentiator.weights, [nodes], rng, start=states, taped=self._needs_z
+        )
         samples = z
         if self._needs_z:
             samples = simulator.to_z(t, states, self.differentiator(batch))
@@ -76,14 +84,18 @@ class Remainder:
         linear = simulator.look(time, states, u, z)
 
         def gap(group: int) -> np.ndarray:
-            pooled = lambda array: np.repeat(array.reshape(-1, group, *array.shape[1:]).mean(axis=1), group, axis=0)
+            pooled = lambda array: np.repeat(
+                array.reshape(-1, group, *array.shape[1:]).mean(axis=1), group, axis=0
+            )
             true_u, true_z = pooled(batch.value).astype(u.dtype), pooled(samples).astype(u.dtype)
             change = linear.rate * (true_u - u) + np.sum(linear.drift * (true_z - z), axis=1)
             gaps = simulator.look(time, states, true_u, true_z).f - linear.f - change
             return gaps.reshape(-1, self.inner).mean(axis=1)
 
-        whole, halves = gap(self.inner), gap(self.inner // 2)
-        return np.column_stack([2 * whole - halves, halves - whole])
+        whole, halves, quarters = (gap(self.inner // parts) for parts in (1, 2, 4))
+        return np.column_stack(
+            [2 * whole - halves, halves - whole, (2 * halves - quarters) - (2 * whole - halves)]
+        )
 
     @property
     def value(self) -> float:
@@ -99,5 +111,11 @@ class Remainder:
         return float(self.tally.error[_PERIODS])
 
     @property
-    def inner_noise(self) -> float:
-        return abs(float(self.tally.mean[_PERIODS + 1]))
+    def leftover(self) -> float:
+        """The bias that the jackknife leaves. It is nil for a quadratic; at a kink it falls as 1/√inner."""
+        return max(abs(self.tally.mean[-1]) - self.tally.error[-1], 0) / (math.sqrt(2) - 1)
+
+    @property
+    def wants_more_inner_paths(self) -> bool:
+        noisy = abs(self.tally.mean[-2]) > 3 * self.size or self.leftover > self.size / 3
+        return noisy and 16 * self.inner <= self.simulator.size

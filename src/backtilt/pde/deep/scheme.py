@@ -87,7 +87,14 @@ class Scheme(ABC):
         """A likelihood-ratio sample of z, where `surprise` is the path's value less the network's."""
 
     def visit(
-        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, *, response: Array | None = None
+        self,
+        weights: Any,
+        node: Node,
+        state: Array,
+        noise: Array,
+        jitter: Array,
+        *,
+        response: Array | None = None,
     ) -> tuple[Array, Visit]:
         """The next state, and the record. `noise` is a Brownian increment.
 
@@ -116,11 +123,20 @@ class Scheme(ABC):
             noise = self._draw(ahead, volatility, noise, node.step)
         martingale = self.martingale(ahead, volatility, noise, node.step)
         begins = node.t + (jitter - 0.5) * node.step if "t" in self.structure.process.uses else node.t
-        record = Visit(middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale)
+        record = Visit(
+            middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale
+        )
         return process.advance(begins, after, noise, node.step), record
 
     def pull(
-        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, later: tuple, response: Array
+        self,
+        weights: Any,
+        node: Node,
+        state: Array,
+        noise: Array,
+        jitter: Array,
+        later: tuple,
+        response: Array,
     ) -> tuple[Array, Array]:
         """A path's value and gradient before a node, from the pair `later` that it has after.
 
@@ -178,7 +194,9 @@ def linearise(
     problem: PDE, structure: Structure, t: Array, state: Array, u: Array, z: Array
 ) -> tuple[Array, Array, Array, Array]:
     """The driver, and its slopes in u, z and the state."""
-    value, (slope_in_x, rate, drift) = jax.value_and_grad(lambda point: problem.f(t, *guarded(point)))((state, u, z))
+    value, (slope_in_x, rate, drift) = jax.value_and_grad(lambda point: problem.f(t, *guarded(point)))(
+        (state, u, z)
+    )
     if structure.needs_remainder:
         rate = jnp.minimum(rate, _MAX_SLOPE / problem.horizon)
         drift = drift * jax.lax.rsqrt(jnp.maximum(drift @ drift * (problem.horizon / _MAX_SLOPE**2), 1))

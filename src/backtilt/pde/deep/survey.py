@@ -11,8 +11,8 @@ from backtilt.estimate import QUANTILE, Estimate, Parts
 from backtilt.pde.deep.gradient import Differentiator, Route, choose_differentiator, estimate_gradient
 from backtilt.pde.deep.ladder import Ladder
 from backtilt.pde.deep.paths import RATIO, Simulator
-from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.remainder import Remainder, round_work
+from backtilt.pde.deep.scout import Scout
 from backtilt.pde.deep.surface import NetworkSurface
 from backtilt.pde.solution import GradientEstimate
 from backtilt.tally import HEAVY_TAIL
@@ -46,19 +46,27 @@ class Doubt(Enum):
         "no sampled path reaches the places where the payoff or the source changes, so the paths say nothing "
         "about them. Start nearer to those places, or lengthen the horizon."
     )
+    ELSEWHERE = (
+        "a search found places that decide the answer and that the paths do not reach, such as a second well of "
+        "the cost or a large payoff far out. Start nearer to them, or solve for that part of the data separately."
+    )
     TAIL = (
         "the residuals are heavy-tailed: a few rare paths decide the answer, and the mean may be infinite. "
         "Cap the payoff, lower the volatility or shorten the horizon."
     )
 
 
+_RARE = (Doubt.UNREACHED, Doubt.ELSEWHERE, Doubt.TAIL)
+
+
 class Survey:
     """Fresh paths for one set of weights. `cells` is the grid that the weights were fitted on."""
 
-    def __init__(self, simulator: Simulator, weights: Any, pilot: Pilot, cells: int, coarsest: int) -> None:
-        self.simulator, self.weights, self.pilot, self.run = simulator, weights, pilot, simulator.run
+    def __init__(self, simulator: Simulator, weights: Any, scout: Scout, cells: int, coarsest: int) -> None:
+        self.simulator, self.weights, self.run = simulator, weights, simulator.run
+        self.scout, self.pilot = scout, scout.pilot
         self.run.activity, self.cells = "estimating", cells
-        self.surface = NetworkSurface(simulator, weights, invertible=pilot.invertible)
+        self.surface = NetworkSurface(simulator, weights, invertible=self.pilot.invertible)
         self.ladder = Ladder(simulator, weights, coarsest)
         self.remainder: Remainder | None = None
         self._discarded = 0.0
@@ -76,8 +84,14 @@ class Survey:
         score = Differentiator(self.simulator, self.weights, Route.SCORE)
         if not self.simulator.scheme.structure.degree_in_z:
             return Remainder(score, self.cells, 16)
-        hurried = self.seconds_for(round_work(self.simulator, self.cells, True)) > max(self.seconds_left, _GRACE)
-        return Remainder(score, self.cells // 2, 16) if hurried else Remainder(self._differentiator, self.cells, 16)
+        hurried = self.seconds_for(round_work(self.simulator, self.cells, True)) > max(
+            self.seconds_left, _GRACE
+        )
+        return (
+            Remainder(score, self.cells // 2, 16)
+            if hurried
+            else Remainder(self._differentiator, self.cells, 16)
+        )
 
     @property
     def work(self) -> float:
@@ -119,14 +133,19 @@ class Survey:
         return Parts(
             sampling=stretch * ladder.sampling + self._unreached,
             time_step=stretch * float(ladder.step_bias + ladder.step_noise),
-            network=self._caution * remainder.size + QUANTILE * remainder.error if remainder else 0.0,
+            network=self._caution * max(remainder.size, remainder.leftover) + QUANTILE * remainder.error
+            if remainder
+            else 0.0,
             rounding=self.rounding,
         )
 
     @property
     def sure_remainder(self) -> float:
         """The part of the network's error that only training can remove."""
-        return self._caution * max(self.remainder.size - 2 * self.remainder.error, 0) if self.remainder else 0.0
+        if (remainder := self.remainder) is None:
+            return 0.0
+        noise = 2 * remainder.error + (remainder.leftover if remainder.wants_more_inner_paths else 0)
+        return self._caution * max(remainder.size - noise, 0)
 
     @property
     def doubt(self) -> Doubt | None:
@@ -134,7 +153,9 @@ class Survey:
         if not math.isfinite(self.value + parts.total):
             return Doubt.WEIGHTS if ladder.c and np.isfinite(ladder.deviations).all() else Doubt.NOT_FINITE
         matters = max(self.allowed, parts.total)
-        heavy = any(t.shape > HEAVY_TAIL and t.unseen > 0.05 * matters for t in (ladder.base, ladder.correction))
+        heavy = any(
+            t.shape > HEAVY_TAIL and t.unseen > 0.05 * matters for t in (ladder.base, ladder.correction)
+        )
         if ladder.c and (abs(ladder.c) * ladder.deviations[-1] > 2.5 or abs(ladder.c) * parts.sampling > 0.2):
             return Doubt.WEIGHTS
         if parts.network > 0.3 * max(abs(self.value), self.pilot.spread, float(ladder.size.mean) / 10):
@@ -146,14 +167,19 @@ class Survey:
             return Doubt.UNREACHED
         if self.pilot.flat_source and not ladder.varied_payoff:
             return Doubt.UNREACHED
-        return Doubt.TAIL if heavy else None
+        if heavy:
+            return Doubt.TAIL
+        count = ladder.base.count + ladder.correction.count
+        return Doubt.ELSEWHERE if self.scout.missed(self.value, ladder.ends, count) > matters else None
 
     def report(self) -> Estimate:
         """The estimate as it stands, which is also left with the run."""
         if doubt := self.doubt:
             estimate = Estimate.unreliable(doubt.value, self.value)
         else:
-            estimate = Estimate.around(self.value, self.parts, *self.run.tolerance.at(self.value, float(self.ladder.size.mean)))
+            estimate = Estimate.around(
+                self.value, self.parts, *self.run.tolerance.at(self.value, float(self.ladder.size.mean))
+            )
         self.run.estimate, self.run.allowed, self.run.surface = estimate, self.allowed, self.surface
         return estimate
 
@@ -178,11 +204,15 @@ class Survey:
     def work_needed(self) -> float:
         """To reach the tolerance without more training, supposing that finer steps come free."""
         doubt = self.doubt
-        if doubt not in (None, Doubt.STEP, Doubt.UNREACHED, Doubt.TAIL):
+        if doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS, Doubt.REMAINDER):
             return math.inf
-        room = self.allowed - self.sure_remainder - min(self.ladder.sure_step_bias + self.rounding, self.allowed / 4)
-        if doubt in (Doubt.UNREACHED, Doubt.TAIL):
-            return PATIENCE
+        if doubt in _RARE:  # a better tilt may find its way there; a better control changes no path
+            return PATIENCE * (1 if self.ladder.c else 0.1)
+        room = (
+            self.allowed
+            - self.sure_remainder
+            - min(self.ladder.sure_step_bias + self.rounding, self.allowed / 4)
+        )
         return float(np.square(self.difficulty / room)) if room > 0.2 * self.allowed else math.inf
 
     @property
@@ -212,12 +242,16 @@ class Survey:
         self.run.activity = "sampling"
         if self.seconds_left <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
             return False
-        if factor > 1 and factor * ladder.cells <= _MAX_CELLS and self._affords(2 * factor * ladder.first_work):
+        if (
+            factor > 1
+            and factor * ladder.cells <= _MAX_CELLS
+            and self._affords(2 * factor * ladder.first_work)
+        ):
             self._discarded += ladder.work
             self.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells)
             return True
         noise, work = self._streams().T
-        if doubt in (Doubt.UNREACHED, Doubt.TAIL):
+        if doubt in _RARE:
             if self.work > PATIENCE:
                 return False
             climb = doubt is Doubt.TAIL and ladder.correction.unseen > ladder.base.unseen
@@ -235,8 +269,7 @@ class Survey:
             self._timed((ladder.climb, ladder.sample)[choice], 2 * math.ceil(batches / 2))
             return True
         assert remainder is not None
-        noisy = remainder.inner_noise > 3 * remainder.size and 16 * remainder.inner <= self.simulator.size
-        if noisy and self._affords(4 * remainder.first_work):
+        if remainder.wants_more_inner_paths and self._affords(4 * remainder.first_work):
             self._discarded += remainder.work
             self.remainder = Remainder(remainder.differentiator, remainder.cells, 4 * remainder.inner)
         else:
@@ -263,7 +296,11 @@ class Survey:
 
     def _gradient(self, cells: int) -> GradientEstimate | None:
         """None if paths cannot be differentiated and z does not determine ∇u, or if it is not finite."""
-        differentiator, process, scale = self._differentiator, self.simulator.problem.process, self.pilot.scale
+        differentiator, process, scale = (
+            self._differentiator,
+            self.simulator.problem.process,
+            self.pilot.scale,
+        )
         if differentiator.route is Route.SCORE and not self.pilot.invertible:
             return None
         value, half_width = estimate_gradient(differentiator, cells, scale, max(self.work, 4e6))
@@ -273,7 +310,9 @@ class Survey:
             shift += math.sqrt(self.parts.network * self.ladder.spread) / 2
         sizes = np.abs(value * scale)
         half_width += shift * (sizes / (np.linalg.norm(sizes) + 1e-300) + sizes.size**-0.5) / scale
-        value, half_width = (process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width))
+        value, half_width = (
+            process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width)
+        )
         if not np.isfinite(value + half_width).all():
             return None
         return GradientEstimate(value, value - half_width, value + half_width)

@@ -12,20 +12,20 @@ from jax import Array
 
 from backtilt.pde.deep import optimiser
 from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, interpolate, measure, widen
-from backtilt.pde.deep.paths import Simulator, grid
-from backtilt.pde.deep.pilot import KNOTS, Pilot
+from backtilt.pde.deep.paths import Simulator, skew
+from backtilt.pde.deep.pilot import Pilot
+from backtilt.pde.deep.plain import KNOTS
 from backtilt.pde.deep.scheme import Node, Visit, choose_scheme, lagged
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure
 from backtilt.pde.training import descend
-import os
-ENV = lambda k, v: type(v)(os.environ.get(k, v))
 
 MAX_WIDTH = 128
 _MAX_CELLS = 384
 _MINIBATCH = 128
-_RATE = ENV("RATE", 0.03)
+_FIRST_STAGE, _FIRST_WIDTH = 128, 32
+_RATE = 0.03
 
 
 class _Watch:
@@ -53,24 +53,28 @@ class Trainer:
     """Fits the network to the values of its own paths, which is Newton's method on the equation."""
 
     def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run) -> None:
-        self.run = run
+        self.run, self._decay = run, pilot.decay
         rng = run.generator()
-        frame = measure(pilot, rng)
+        frame = measure(pilot, problem.horizon, rng)
         self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
-        self.weights = Weights(frame, initialise(frame, ENV("WIDTH", 32), rng))
+        self.weights = Weights(frame, initialise(frame, _FIRST_WIDTH, rng))
         self.cells = (KNOTS - 1) * pilot.substeps
-        self.iterations = ENV("ITS", 128)
-        self.losses: list[float] = []
+        if pilot.substeps > 1:  # the longest step must still be stable
+            self.cells *= 1 + math.ceil(skew(pilot.decay * problem.horizon))
+        self.iterations = _FIRST_STAGE
+        self.loss = math.inf
         # An error in z feeds back through the paths that it steers, the more so the stronger the driver.
-        self.rate = _RATE / min(max(pilot.strength / 1.5, 1), 10)
+        self.rate = _RATE / min(max(abs(pilot.curvature) * pilot.spread / 1.5, 1), 10)
         self.pace = math.inf  # seconds for a unit of work
         self.rebuild(pilot.dtype)
 
     def reset(self) -> None:
         """Forget all training."""
         frame = self.weights.frame
-        self.weights = self._placed(Weights(frame, initialise(jax.device_get(frame), self.width, self.run.generator())))
+        self.weights = self._placed(
+            Weights(frame, initialise(jax.device_get(frame), self.width, self.run.generator()))
+        )
         self._moments = None
 
     @property
@@ -90,7 +94,7 @@ class Trainer:
         """Start new programs, after a change of width or precision."""
         self.dtype = dtype
         self.weights = self._placed(self.weights)
-        self.simulator = Simulator(self.scheme, self.run, self.dtype)
+        self.simulator = Simulator(self.scheme, self.run, self.dtype, self._decay)
         self._step = Program(self._descend, training=True)
         self._stack = Program(lambda visits: jax.tree.map(lambda *parts: jnp.stack(parts), *visits))
         self._moments: dict[str, optimiser.Moments] | None = None
@@ -105,16 +109,25 @@ class Trainer:
 
     def train(self, deadline: float) -> None:
         """One stage, in which the learning rate rises and falls to nearly nothing."""
-        simulator, nodes = self.simulator, grid(0, self.scheme.problem.horizon, self.cells)
+        simulator, nodes = self.simulator, self.simulator.grid(self.cells)
         parts = simulator.size // _MINIBATCH
         if self._moments is None:
-            self._moments, self._bases = self._placed(optimiser.start(jax.device_get(self.weights.parameters)))
+            self._moments, self._bases = self._placed(
+                optimiser.start(jax.device_get(self.weights.parameters))
+            )
             self._count = 0
             self.run.submit(self._warm, nodes)
         watch = _Watch((self.weights, self._moments, self._bases))
         checkpoints = len(self.run.history)
-        progress = (np.arange(self.iterations) + 0.5) / self.iterations
-        rates = (128 / self.iterations) ** ENV("RPOW", 0.35) * np.minimum(progress / 0.08, np.minimum(1, 1.4 * (1 - progress)))
+        started = self.run.seconds
+
+        def rate(step: int) -> float:
+            progress = (step + 0.5) / self.iterations
+            spent = (self.run.seconds - started) / max(deadline - started, 1e-3)
+            left = 1 - max(
+                progress, min(spent, 0.9) if spent > 0.7 else 0
+            )  # a stage that is cut short still settles
+            return self.rate * (_FIRST_STAGE / self.iterations) ** 0.35 * min(progress / 0.08, 1, 1.4 * left)
 
         def draw(rng: np.random.Generator) -> Callable[[], tuple]:
             weights = self.weights
@@ -131,24 +144,38 @@ class Trainer:
             if self._count in (2, 5) or self._count % 10 == 9:
                 self._bases = self._placed(optimiser.refresh(self._moments))
             self._count += 1
-            settings = np.array([step % parts, self.rate * rates[step], self._count], self.dtype)
-            parameters, self._moments, loss, value = self._step(self.weights, self._moments, self._bases, batch, settings)
+            settings = np.array([step % parts, rate(step), self._count], self.dtype)
+            parameters, self._moments, loss, value = self._step(
+                self.weights, self._moments, self._bases, batch, settings
+            )
             self.weights = Weights(self.weights.frame, parameters)
-            if (earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))) is not None:
+            if (
+                earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))
+            ) is not None:
                 (self.weights, self._moments, self._bases), self.rate = earlier, self.rate / 2
             return loss, value
 
-        self.losses.append(descend(self.run, self.iterations, draw, learn, reuse=parts * ENV("REUSE", 1), deadline=deadline))
+        self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, deadline=deadline)
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
         if last.iteration > first.iteration:
-            self.pace = (last.seconds - first.seconds) / (last.iteration - first.iteration) * self.iterations / self.work
+            self.pace = (
+                (last.seconds - first.seconds)
+                / (last.iteration - first.iteration)
+                * self.iterations
+                / self.work
+            )
 
     def _warm(self, nodes: np.ndarray) -> None:
         """Compile the gradient step beside the simulator's programs, from a batch of the right shape."""
-        simulator, zeros = self.simulator, lambda *shape: np.zeros((len(nodes), self.simulator.size, *shape), self.dtype)
+        simulator, zeros = (
+            self.simulator,
+            lambda *shape: np.zeros((len(nodes), self.simulator.size, *shape), self.dtype),
+        )
         process = simulator.problem.process
         lag = zeros(process.noises) if "x" in self.scheme.structure.driver.uses else None
-        visits = Visit(zeros(process.dim), zeros(), None, lag, zeros(), zeros(), zeros(process.noises), zeros())  # type: ignore[arg-type]
+        visits = Visit(
+            zeros(process.dim), zeros(), None, lag, zeros(), zeros(), zeros(process.noises), zeros()
+        )  # type: ignore[arg-type]
         batch = visits, zeros()[0], nodes.astype(self.dtype)
         self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
         simulator.warm(self.weights)
@@ -158,7 +185,9 @@ class Trainer:
         visits, g, nodes = batch
         take = lambda array: jax.lax.dynamic_slice_in_dim(array, part.astype(int) * _MINIBATCH, _MINIBATCH, 1)
         visits, g = jax.tree.map(take, visits), take(g[None])[0]
-        objective = lambda parameters: self._loss(Weights(weights.frame, parameters), visits, g, Node(*nodes.T))
+        objective = lambda parameters: self._loss(
+            Weights(weights.frame, parameters), visits, g, Node(*nodes.T)
+        )
         (loss, value), gradients = jax.value_and_grad(objective, has_aux=True)(weights.parameters)
         norm = optax.tree.norm(gradients)
         parameters: Parameters = {}
@@ -177,17 +206,22 @@ class Trainer:
         problem = self.scheme.problem
 
         def read(node: Node, state: Array, lag: Array | None, noise: Array) -> tuple[Array, Array]:
-            local, volatility = self.network(weights, node.t, state), problem.process.volatility_at(node.t, state)
+            local, volatility = (
+                self.network(weights, node.t, state),
+                problem.process.volatility_at(node.t, state),
+            )
             return local.value, self.scheme.martingale(lagged(local, lag), volatility, noise, node.step)
 
-        values, martingales = jax.vmap(jax.vmap(read, (None, 0, 0, 0)))(nodes, visits.state, visits.lag, visits.noise)
+        values, martingales = jax.vmap(jax.vmap(read, (None, 0, 0, 0)))(
+            nodes, visits.state, visits.lag, visits.noise
+        )
 
         def back(y: Array, row: tuple) -> tuple[Array, Array]:
             value, martingale, half, source, keep = row
             y = half * y - martingale + source
             return half * (keep * y + (1 - keep) * value) + source, y
 
-        keep = jnp.exp(-ENV("MEM", 2.0) * nodes.cell / problem.horizon)
+        keep = jnp.exp(-2 * nodes.cell / problem.horizon)
         rows = jax.lax.stop_gradient(values), martingales, visits.half, visits.source, keep
         spread = jax.vmap(interpolate, (None, 0))(weights.frame.spread, nodes.t / problem.horizon)
         gaps = (jax.lax.scan(back, g, rows, reverse=True)[1] - values) / spread[:, None]

@@ -1,0 +1,114 @@
+"""Paths with no network and no steering, in double precision, and the driver's effect along them."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from backtilt.pde.deep.paths import Look, batch_size, looker
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Program, Run
+from backtilt.pde.structure import Structure
+
+#: Paths are kept at this many evenly spaced times.
+KNOTS = 13
+_MAX_SUBSTEPS = 400
+
+
+class Reaction(NamedTuple):
+    """The solution of y′ = −f(t, X, y, 0) from y = g, along each path.
+
+    Attributes:
+        values: by time and path.
+        slopes: rough samples of its gradient in the state, one a row.
+        rates: the mean of ∂f/∂u between each two knots.
+        explodes: whether it ran to infinity on most paths.
+    """
+
+    values: np.ndarray
+    slopes: np.ndarray
+    rates: np.ndarray
+    explodes: bool
+
+
+class PlainPaths:
+    def __init__(self, problem: PDE, structure: Structure, run: Run) -> None:
+        self.problem, self.run = problem, run
+        process = problem.process
+        self.size = batch_size(problem) // (1 if process.dim <= 2048 else 2)
+        if (
+            structure.data.jumps or structure.jumps_inside
+        ):  # a jump has no slope: only numbers show where it lies
+            self.size = max(self.size, min(8 * self.size, 400_000 // max(process.dim, process.noises)))
+        self.start = np.tile(process.state(process.x0), (self.size, 1))
+        self.no_z = np.zeros((self.size, process.noises))
+        self.advance = Program(jax.vmap(process.advance, (None, 0, 0, None)))
+        self._lookers = {dtype: looker(problem, structure) for dtype in (np.float64, np.float32)}
+        for dtype in self._lookers:  # compile beside the forward step
+            run.submit(self.look, 0.0, self.start, None, None, dtype)
+
+    def look(
+        self, t: float, state: np.ndarray, u: Any = None, z: Any = None, dtype: type = np.float64
+    ) -> Look:
+        self.run.check()
+        point = state, np.zeros(self.size) if u is None else u, self.no_z if z is None else z
+        return Look.of(self._lookers[dtype](dtype(t), *(part.astype(dtype) for part in point)))
+
+    def simulate(
+        self, substeps: int, rng: np.random.Generator, push: Any = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """States by knot, path and coordinate, and each path's total noise in standard deviations, whose mean is
+        `push`."""
+        steps = (KNOTS - 1) * substeps
+        state, knots, total, step = (
+            self.start,
+            [self.start],
+            self.no_z,
+            np.float64(self.problem.horizon / steps),
+        )
+        for index in range(steps):
+            self.run.check()
+            normal = rng.standard_normal(total.shape) + push / steps**0.5
+            state, total = self.advance(index * step, state, np.sqrt(step) * normal, step), total + normal
+            if (index + 1) % substeps == 0:
+                knots.append(np.asarray(state))
+        return np.stack(knots), total / steps**0.5
+
+    def react(self, states: np.ndarray, spread: float = 1.0) -> Reaction:
+        """`spread` scales the deviations of g from its mean."""
+        end, cell = self.look(self.problem.horizon, states[-1]), self.problem.horizon / (KNOTS - 1)
+        y = end.g if spread == 1 else end.g.mean() + spread * (end.g - end.g.mean())
+        values, slopes, rates, explodes = [y], [end.g_slope], [], False
+        for knot in range(KNOTS - 2, -1, -1):
+            after, found = self._cross((knot + 0.5) * cell, cell, states[knot + knot % 2], y)
+            y, explodes = (y, True) if after is None else (after, explodes)
+            values.append(y)
+            rates.append(rate := np.nan_to_num(found.rate).mean())
+            slopes = [slope * np.exp(min(rate * cell, 1)) for slope in slopes]
+            if knot % 4 == 2:
+                slopes.append(found.f_slope * 4 * cell / (1 + 4 * cell * max(-rate, 0)))
+        return Reaction(
+            np.stack(values[::-1]), np.nan_to_num(np.concatenate(slopes)), np.array(rates), explodes
+        )
+
+    def _cross(
+        self, t: float, left: float, state: np.ndarray, y: np.ndarray
+    ) -> tuple[np.ndarray | None, Look]:
+        """y after `left` more time, or None if most paths run away. A few may, though the solution is tame: they
+        are held back."""
+        for _ in range(_MAX_SUBSTEPS):
+            found = self.look(t, state, y)
+            rate = np.nan_to_num(found.rate)
+            step = min(left, 0.2 / max(float(np.median(rate)), 1e-300))
+            exponent = np.minimum(rate * step, 1)
+            growth = np.where(exponent == 0, 1, np.expm1(exponent) / exponent)
+            bound = 30 * (np.abs(y) + np.median(np.abs(y)))
+            change = step * np.nan_to_num(found.f) * growth
+            y, left = y + np.where(rate * step > 1, np.clip(change, -bound, bound), change), left - step
+            if not np.abs(np.median(y)) < 1e30 * max(np.abs(found.g).max(), 1):
+                break
+            if left <= 0:
+                low, high = np.nanquantile(y, [0.1, 0.9])
+                wild = (rate * step > 1) & (high > low)
+                return np.where(wild, np.clip(y, low - 10 * (high - low), high + 10 * (high - low)), y), found
+        return None, found
