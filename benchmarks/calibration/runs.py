@@ -49,9 +49,7 @@ def run(case: Case, setting: str, seed_offset: int = 0) -> Run:
     rtol, limit = {"loose": (10 * case.tight, 30), "tight": (case.tight, 30), "cut": (1e-7, 5)}[setting]
     # The binomial test needs independent runs, so cases do not share seeds either.
     seed = zlib.crc32(f"{case.name} {setting} {seed_offset}".encode()) >> 1
-    return measure(
-        case, setting, seed, bt.solve(case.problem, "deep", rtol=rtol, time_limit=limit, seed=seed)
-    )
+    return measure(case, setting, seed, bt.solve(case.problem, "deep", rtol=rtol, time_limit=limit, seed=seed))
 
 
 def measure(case: Case, setting: str, seed: int, solution: bt.Solution) -> Run:
@@ -59,9 +57,7 @@ def measure(case: Case, setting: str, seed: int, solution: bt.Solution) -> Run:
     size, parts = abs(truth.value), estimate.parts
     gradient_error = gradient_covered = None
     if gradient is not None:
-        gradient_error = float(
-            np.linalg.norm(gradient.value - truth.gradient) / np.linalg.norm(truth.gradient)
-        )
+        gradient_error = float(np.linalg.norm(gradient.value - truth.gradient) / np.linalg.norm(truth.gradient))
         outside = np.maximum(gradient.low - truth.gradient, truth.gradient - gradient.high)
         gradient_covered = float(np.mean(outside <= truth.gradient_uncertainty))
     return Run(

@@ -36,9 +36,7 @@ def terms(problem, u, time, state):
     def along(dt, direction):
         return jax.jvp(lambda t, s: jax.jvp(u, (t, s), (dt, direction)), (time, state), (dt, direction))
 
-    (values, slopes), (_, curvatures) = jax.vmap(along)(
-        jnp.append(1.0, zero), jnp.concatenate([drift[None], columns])
-    )
+    (values, slopes), (_, curvatures) = jax.vmap(along)(jnp.append(1.0, zero), jnp.concatenate([drift[None], columns]))
     return jnp.stack([slopes[0], curvatures[1:].sum() / 2, problem.f(time, state, values[0], slopes[1:])])
 
 
@@ -71,9 +69,7 @@ def check_reduction(problem, answer):
     line, project = answer.line, lambda state: answer.project(problem.process.position(state))
     size = np.abs(line.data(np.linspace(*line.span, 50))).max() or 1.0
     wave = lambda t, state: size * jnp.sin(2 * project(state))
-    t, y, parts, data = sample(
-        problem, lambda t, s: (t, project(s), terms(problem, wave, t, s), problem.g(s))
-    )
+    t, y, parts, data = sample(problem, lambda t, s: (t, project(s), terms(problem, wave, t, s), problem.g(s)))
     v, slope = size * np.sin(2 * y), 2 * size * np.cos(2 * y)
     reduced = -2 * line.variance(t, y) * v + line.rest(t, y, v, slope)
     np.testing.assert_allclose(parts.sum(axis=1), reduced, atol=1e-10 * np.abs(parts).max())
@@ -125,7 +121,5 @@ def test_line_with_a_kink_and_a_quadratic_driver():
 
 
 def test_line_with_a_vanishing_variance_and_a_rate_that_depends_on_time():
-    line = Line(
-        lambda t, y: 4 * y, lambda t, y, v, p: 5 * p - t**2 * v, lambda y: 1.0 * (y < 6), (0, 90), (6,)
-    )
+    line = Line(lambda t, y: 4 * y, lambda t, y, v, p: 5 * p - t**2 * v, lambda y: 1.0 * (y < 6), (0, 90), (6,))
     assert_solves(line, 1.5, lambda y: np.exp(-1 / 3) * ncx2.cdf(6, 5, y))

@@ -26,9 +26,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, pipes and 
 
 
 def run(*arguments, **environment):
-    return subprocess.run(
-        [*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | environment
-    )
+    return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | environment)
 
 
 def imported(result):
@@ -75,9 +73,7 @@ def test_an_unknown_option_is_bad_input():
 
 def test_a_file_is_solved_to_one_json_object(tmp_path):
     (tmp_path / "heat.toml").write_text(HEAT)
-    result = run(
-        "solve", str(tmp_path / "heat.toml"), "--rtol", "0.01", "--json", PYTHONPROFILEIMPORTTIME="1"
-    )
+    result = run("solve", str(tmp_path / "heat.toml"), "--rtol", "0.01", "--json", PYTHONPROFILEIMPORTTIME="1")
     answer = json.loads(result.stdout)
     assert (result.returncode, answer["status"], answer["interrupted"]) == (0, "converged", False)
     assert answer["value"] == pytest.approx(4, rel=0.02)

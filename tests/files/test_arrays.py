@@ -38,9 +38,7 @@ def test_npy_that_formulas_cannot_use_is_refused(tmp_path, monkeypatch, array, m
 
 def test_a_header_that_promises_too_much_allocates_nothing(tmp_path):
     with (tmp_path / "a.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
-        )
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
     with pytest.raises(InputError, match=r"not a \.npy file"):
         read_array(tmp_path / "a.npy")
 

@@ -134,18 +134,14 @@ EXPRESSIONS = st.recursive(
     ATOMS,
     lambda parts: st.one_of(
         st.builds("({} {} {})".format, parts, st.sampled_from(list(OPERATORS.values())), parts),
-        st.builds(
-            "{}({})".format, st.sampled_from(FUNCTIONS), st.lists(parts, min_size=1, max_size=3).map(",".join)
-        ),
+        st.builds("{}({})".format, st.sampled_from(FUNCTIONS), st.lists(parts, min_size=1, max_size=3).map(",".join)),
         st.builds("({})[{}{}{}]".format, parts, ATOMS, st.sampled_from(":,"), ATOMS),
         st.builds("({})[{}]".format, parts, ATOMS),
         st.builds("[{}, {}]".format, parts, parts),
     ),
     max_leaves=6,
 )
-SOUP = st.lists(st.sampled_from([*"()[]{}:,.*-+<=@'\"\\#\n\0 x1e_é", "sum", "if", "for", "lambda"])).map(
-    "".join
-)
+SOUP = st.lists(st.sampled_from([*"()[]{}:,.*-+<=@'\"\\#\n\0 x1e_é", "sum", "if", "for", "lambda"])).map("".join)
 
 
 @settings(max_examples=600, derandomize=True, deadline=None, database=None)

@@ -111,9 +111,7 @@ def test_roots_are_flat_at_zero(source):
 
 def test_roots_keep_their_slope_elsewhere_and_are_nan_below_zero():
     formula = read("sqrt(x)")
-    values, slopes = jax.jit(lambda x: jax.jvp(lambda x: formula(x=x), (x,), (x**0,)))(
-        np.array([4, 1e-20, -1])
-    )
+    values, slopes = jax.jit(lambda x: jax.jvp(lambda x: formula(x=x), (x,), (x**0,)))(np.array([4, 1e-20, -1]))
     np.testing.assert_allclose(values, [2, 1e-10, np.nan], rtol=1e-6)
     np.testing.assert_allclose(slopes[:2], [0.25, 5e9], rtol=1e-6)
 

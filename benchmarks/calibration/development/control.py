@@ -95,9 +95,7 @@ def back_the_leader(d):
     )
 
     def u(t, x, nodes):
-        return (
-            jnp.log(of_maximum(lambda m: jnp.exp(appetite * m), x, vol * jnp.sqrt(1 - t), nodes)) / appetite
-        )
+        return jnp.log(of_maximum(lambda m: jnp.exp(appetite * m), x, vol * jnp.sqrt(1 - t), nodes)) / appetite
 
     return problem, Formula.numerical(u, 240)
 

@@ -25,9 +25,7 @@ def index_call(d):
     )
 
     def u(t, x):
-        return jnp.exp(-0.02 * (1 - t) - 0.01 * (1 - t**2)) * black(
-            y(x) + trend * (1 - t), variance * (1 - t), 1e4
-        )
+        return jnp.exp(-0.02 * (1 - t) - 0.01 * (1 - t**2)) * black(y(x) + trend * (1 - t), variance * (1 - t), 1e4)
 
     return problem, Formula(u)
 
@@ -44,9 +42,7 @@ def best_of_call(d):
 
     def u(t, x, nodes):
         means, spreads = jnp.log(x) + (drift - vol**2 / 2) * (3 - t), vol * jnp.sqrt(3 - t)
-        return jnp.exp(-0.04 * (3 - t)) * of_maximum(
-            lambda m: jnp.exp(m) - 120, means, spreads, nodes, np.log(120)
-        )
+        return jnp.exp(-0.04 * (3 - t)) * of_maximum(lambda m: jnp.exp(m) - 120, means, spreads, nodes, np.log(120))
 
     return problem, Formula.numerical(u, 240)
 
@@ -141,9 +137,7 @@ def thirty_year_bond(d):
 @case(dim=1)
 def absorbed_put(d):
     """A put under a square-root volatility, which lets the stock be absorbed at zero."""
-    process = bt.Diffusion(
-        np.full(d, 100.0), lambda x: 5 * jnp.sqrt(jnp.maximum(x, 0)), drift=lambda x: 0.03 * x
-    )
+    process = bt.Diffusion(np.full(d, 100.0), lambda x: 5 * jnp.sqrt(jnp.maximum(x, 0)), drift=lambda x: 0.03 * x)
     problem = bt.PDE(process, 3.0, terminal=lambda x: jnp.clip(90 - x[0], 0, 90), discount=0.03)
     line = Line(
         lambda t, y: 25 * y,
@@ -159,15 +153,11 @@ def absorbed_put(d):
 def asian_call(d):
     """The state is the log price and its running integral, which has no noise of its own."""
     vol, trend = 0.35, 0.04 - 0.35**2 / 2
-    process = bt.Diffusion(
-        [np.log(100), 0.0], np.array([[vol], [0.0]]), drift=lambda x: jnp.stack([trend, x[0]])
-    )
+    process = bt.Diffusion([np.log(100), 0.0], np.array([[vol], [0.0]]), drift=lambda x: jnp.stack([trend, x[0]]))
     problem = bt.PDE(process, 1.0, terminal=lambda x: jnp.maximum(jnp.exp(x[1]) - 100, 0), discount=0.04)
 
     def u(t, x):
         left = 1 - t
-        return jnp.exp(-0.04 * left) * black(
-            x[1] + left * x[0] + trend * left**2 / 2, vol**2 * left**3 / 3, 100
-        )
+        return jnp.exp(-0.04 * left) * black(x[1] + left * x[0] + trend * left**2 / 2, vol**2 * left**3 / 3, 100)
 
     return problem, Formula(u)

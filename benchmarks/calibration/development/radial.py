@@ -49,9 +49,7 @@ def cooling_swarm(d):
     """Noise that grows with the radius and fades with time, under a quartic Hamiltonian."""
     heat = lambda t, y: (1 - 0.4 * t) * (0.3 + y / (1 + y))
     problem = bt.PDE(
-        bt.Diffusion(
-            scattered(420, d), lambda t, x: jnp.sqrt(heat(t, mean_square(x))), drift=lambda x: -x / 4
-        ),
+        bt.Diffusion(scattered(420, d), lambda t, x: jnp.sqrt(heat(t, mean_square(x))), drift=lambda x: -x / 4),
         1.5,
         terminal=lambda x: 6 * jnp.log1p(mean_square(x)),
         driver=lambda x, z: mean_square(x) - z @ z - (z @ z) ** 2,
@@ -76,7 +74,5 @@ def faint_ball(d):
         terminal=lambda x: jnp.where(mean_square(x) < 1.3, unit, 0),
         driver=reaction,
     )
-    line = Line(
-        lambda t, y: 4 * y / d, lambda t, y, v, p: p + reaction(v), lambda y: unit * (y < 1.3), (0, 7), (1.3,)
-    )
+    line = Line(lambda t, y: 4 * y / d, lambda t, y, v, p: p + reaction(v), lambda y: unit * (y < 1.3), (0, 7), (1.3,))
     return problem, Reduction(mean_square, line)

@@ -59,9 +59,7 @@ def treasury_rebalancing(d):
     running, final = 2e4 * correlation, np.diag(scattered(722, d, 1e4, 4e4))
     activity, liquidity = lambda t: 1 + 2 * (t - 0.5) ** 2, lambda t: 1e-5 * (1 + t)
     problem = bt.PDE(
-        bt.Diffusion(
-            target + scattered(723, d, -200, 200), lambda t: vol * activity(t), correlation=correlation
-        ),
+        bt.Diffusion(target + scattered(723, d, -200, 200), lambda t: vol * activity(t), correlation=correlation),
         1.0,
         terminal=lambda x: (x - target) @ final @ (x - target),
         driver=lambda t, x, grad: (x - target) @ running @ (x - target) - liquidity(t) * (grad @ grad),

@@ -90,9 +90,7 @@ def three_variances(d):
     )
 
     def rate(t, c):
-        return 1 - (speed + leverage * wildness) * c[0] + (wildness * c[0]) ** 2 / 2, (speed * level) @ c[
-            0
-        ] - 0.03
+        return 1 - (speed + leverage * wildness) * c[0] + (wildness * c[0]) ** 2 / 2, (speed * level) @ c[0] - 0.03
 
     def u(t, x, nodes):
         exposure, constant = integrate_back(rate, (np.zeros(n), 0.0), t, 2.0, nodes)

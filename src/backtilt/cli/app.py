@@ -8,9 +8,7 @@ from backtilt.cli.examples import examples
 from backtilt.cli.solve import solve
 
 # Plain help starts faster than Rich's, and cannot mistake [parameters] for markup.
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(solve)
 app.command()(examples)
 

@@ -15,9 +15,7 @@ INTERRUPTED = 130
 
 
 def prepare() -> None:
-    gc.set_threshold(
-        50_000
-    )  # importing JAX makes many objects and no garbage; this saves a tenth of its time
+    gc.set_threshold(50_000)  # importing JAX makes many objects and no garbage; this saves a tenth of its time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks ± must still get the answer
     # An import can swallow a KeyboardInterrupt, or turn it into an ImportError, so none is raised.

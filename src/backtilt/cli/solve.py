@@ -25,9 +25,7 @@ def solve(
         Option("--set", metavar="NAME=VALUE", help="Change dim, horizon or a parameter. Can be repeated."),
     ] = None,
     method: Annotated[str, Option(metavar="NAME", help="auto, deep or deep-classic.")] = "auto",
-    rtol: Annotated[
-        float | None, Option(metavar="R", help="Relative half-width to reach.  [default: 0.001]")
-    ] = None,
+    rtol: Annotated[float | None, Option(metavar="R", help="Relative half-width to reach.  [default: 0.001]")] = None,
     atol: Annotated[float | None, Option(metavar="A", help="Absolute half-width that is enough.")] = None,
     time_limit: Annotated[float, Option(metavar="SECONDS", help="Stop then, with a wider interval.")] = 180.0,
     seed: Annotated[int, Option(metavar="N", help="One seed gives one answer.")] = 0,
@@ -36,9 +34,7 @@ def solve(
     widths: Annotated[str | None, Option(metavar="N,N", help="deep-classic: hidden layers' widths.")] = None,
     iterations: Annotated[int | None, Option(metavar="N", help="deep-classic: training steps.")] = None,
     learning_rate: Annotated[float | None, Option(metavar="R", help="deep-classic: learning rate.")] = None,
-    batch_size: Annotated[
-        int | None, Option(metavar="N", help="deep-classic: paths a training step.")
-    ] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="deep-classic: paths a training step.")] = None,
     optimizer: Annotated[str | None, Option(metavar="NAME", help="deep-classic: adam or sgd.")] = None,
     initial_range: Annotated[
         tuple[float, float] | None, Option(metavar="LOW HIGH", help="deep-classic: where u0 starts.")
@@ -107,16 +103,12 @@ def _method(name: str, classic: dict[str, Any]) -> Any:
     if not given:
         return name
     if name != "deep-classic":
-        raise InputError(
-            next(iter(given)), "is a setting of deep-classic. Add --method deep-classic, or remove it."
-        )
+        raise InputError(next(iter(given)), "is a setting of deep-classic. Add --method deep-classic, or remove it.")
     if "widths" in given:
         try:
             given["widths"] = tuple(int(width) for width in given["widths"].split(","))
         except ValueError:
-            raise InputError(
-                "widths", f"takes whole numbers, as in 110,110, got {given['widths']!r}."
-            ) from None
+            raise InputError("widths", f"takes whole numbers, as in 110,110, got {given['widths']!r}.") from None
     return bt.DeepClassic(**given)
 
 

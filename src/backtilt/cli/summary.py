@@ -15,21 +15,15 @@ def summarise(solution: Solution, interrupted: bool = False) -> str:
     rows = [("u(T, x0)" if solution.problem.forward else "u(0, x0)", _value(estimate))]
     rows.append(("status", _status(estimate, interrupted)))
     if estimate.parts and (parts := {name: size for name, size in asdict(estimate.parts).items() if size}):
-        rows.append(
-            ("made of", " + ".join(f"{name.replace('_', ' ')} {size:.1e}" for name, size in parts.items()))
-        )
+        rows.append(("made of", " + ".join(f"{name.replace('_', ' ')} {size:.1e}" for name, size in parts.items())))
     if estimate.note:
         rows.append(("note", estimate.note))
     if solution.gradient_estimate:
         rows.append(("gradient", _gradient(solution.gradient_estimate)))
     if solution.trained_value is not None:
-        rows.append(
-            ("trained u0", f"{solution.trained_value:.5g} (the network's parameter, with no interval)")
-        )
+        rows.append(("trained u0", f"{solution.trained_value:.5g} (the network's parameter, with no interval)"))
     rows.append(("method", f"{solution.method}, {solution.seconds:.1f} s"))
-    return "\n".join(
-        f"{label:<{_MARGIN}}{textwrap.indent(text, ' ' * _MARGIN).lstrip()}" for label, text in rows
-    )
+    return "\n".join(f"{label:<{_MARGIN}}{textwrap.indent(text, ' ' * _MARGIN).lstrip()}" for label, text in rows)
 
 
 def _value(estimate: Estimate) -> str:

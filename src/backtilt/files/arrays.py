@@ -31,9 +31,7 @@ def _read_npy(path: Path) -> np.ndarray:
     try:  # mapping reads the header alone, and refuses pickles
         array = np.lib.format.open_memmap(path, mode="r")
     except Exception:  # a damaged header fails in NumPy's parser, with errors of many types
-        raise InputError(
-            path.name, "is not a .npy file of plain numbers. Write it with numpy.save."
-        ) from None
+        raise InputError(path.name, "is not a .npy file of plain numbers. Write it with numpy.save.") from None
     return real_array(path.name, array)
 
 
@@ -44,7 +42,6 @@ def real_array(key: str, array: np.ndarray) -> np.ndarray:
     if array.ndim > 2 or not 0 < array.size <= MAX_ENTRIES:
         raise InputError(
             key,
-            f"must be a number, a vector or a matrix of 1 to {MAX_ENTRIES:,} entries, "
-            f"got {describe(array.shape)}.",
+            f"must be a number, a vector or a matrix of 1 to {MAX_ENTRIES:,} entries, got {describe(array.shape)}.",
         )
     return np.array(array, np.float64)

@@ -110,9 +110,7 @@ def _check_top(data: dict[str, Any]) -> None:
         if name in data.get("parameters", ()):
             raise InputError(f"[parameters] {name}", _AT_THE_TOP)
         if name not in data:
-            raise InputError(
-                name, f"is missing. Add a line such as {name} = {example} before the first table."
-            )
+            raise InputError(name, f"is missing. Add a line such as {name} = {example} before the first table.")
     for name in ("process", "equation"):
         if name not in data:
             raise InputError(f"[{name}]", "is missing. `backtilt examples hjb` prints a file to start from.")
@@ -127,9 +125,7 @@ def _check_process(process: dict[str, Any]) -> str:
     for key in process:
         if key not in KINDS[kind]:
             others = " or ".join(f'"{other}"' for other, keys in KINDS.items() if key in keys)
-            raise InputError(
-                f"[process] {key}", f'does not go with kind = "{kind}". Remove it, or use {others}.'
-            )
+            raise InputError(f"[process] {key}", f'does not go with kind = "{kind}". Remove it, or use {others}.')
     for key in ("x0", "volatility", "reversion"):
         if key in KINDS[kind] and key not in process:
             raise InputError(f"[process] {key}", f"is missing. Add a line such as {key} = 1.0.")

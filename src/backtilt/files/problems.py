@@ -55,9 +55,7 @@ def _problem(document: Document) -> PDE:
     everything = {**place, "u": (), "z": (process.noises,), "grad": (document.dim,)}
     offered = {"terminal": point, "initial": point, "discount": place, "driver": everything}
     times = {"terminal": {"t": horizon}, "initial": {"t": 0.0}}
-    functions = {
-        key: names.read(entry, offered[key], **times.get(key, {})) for key, entry in document.equation.items()
-    }
+    functions = {key: names.read(entry, offered[key], **times.get(key, {})) for key, entry in document.equation.items()}
     names.check(everything)
     return PDE(process, horizon, **functions)
 

@@ -80,9 +80,7 @@ def _rows(key: str, text: str, separator: str) -> list[_Row]:
         rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(key, f"line {reader.line_num} is not CSV: {error}. Check its quotes.") from None
-    rows = [
-        row for row in rows if any(row.cells) and not row.cells[0].startswith("# ") and row.cells[0] != "#"
-    ]
+    rows = [row for row in rows if any(row.cells) and not row.cells[0].startswith("# ") and row.cells[0] != "#"]
     margin = min((next(j for j, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     for row in rows:
         del row.cells[:margin]
@@ -127,9 +125,7 @@ def _require_same_order(key: str, header: _Row, rows: list[_Row]) -> None:
 def _refuse_split_decimals(key: str, rows: list[_Row]) -> None:
     lines = [",".join(row.cells) for row in rows]
     if all(len(row.cells) <= 2 for row in rows) and all(map(_NUMBERS[","].fullmatch, lines)):
-        raise InputError(
-            key, f"line {rows[-1].line}: {quote(lines[-1])} may be one number or two. {_SAY_WHICH}"
-        )
+        raise InputError(key, f"line {rows[-1].line}: {quote(lines[-1])} may be one number or two. {_SAY_WHICH}")
 
 
 def _without_labels(key: str, rows: list[_Row]) -> list[_Row]:

@@ -35,15 +35,11 @@ class Values:
             array = _file(key, value, folder)
             self._loaded += array.size
             if self._loaded > MAX_LOADED:
-                raise InputError(
-                    key, f"takes the data files past the limit of {MAX_LOADED:,} numbers in all."
-                )
+                raise InputError(key, f"takes the data files past the limit of {MAX_LOADED:,} numbers in all.")
             return array
         if hasattr(value, "__array__"):
             return real_array(key, np.asarray(value))
-        raise InputError(
-            key, f"must be a number, a formula in quotes, a list or {{file = ...}}, got {value}."
-        )
+        raise InputError(key, f"must be a number, a formula in quotes, a list or {{file = ...}}, got {value}.")
 
 
 def _file(key: str, value: dict[str, Any], folder: Path) -> np.ndarray:

@@ -82,13 +82,9 @@ class Namespace:
         if name in BUILT_IN:
             raise InputError(entry.key, f"'{name}' is a built-in name. Choose another, such as '{name}_'.")
         if keyword.iskeyword(name):
-            raise InputError(
-                entry.key, f"'{name}' is a reserved word. Choose another name, such as '{name}_'."
-            )
+            raise InputError(entry.key, f"'{name}' is a reserved word. Choose another name, such as '{name}_'.")
         if not name.isidentifier():
-            raise InputError(
-                entry.key, "is not a name. Use letters, digits and '_', and start with a letter."
-            )
+            raise InputError(entry.key, "is not a name. Use letters, digits and '_', and start with a letter.")
         if name in self._entries:
             raise InputError(entry.key, f"is already given as {self._entries[name].key}. Remove one.")
         self._entries[name] = entry
@@ -104,9 +100,7 @@ class Namespace:
             line = flatten(source)
             self._budget.spend(100 * len(line))
             return self._node(parse(line), line, scope, depth)
-        if isinstance(source, list) and not (
-            source and all(isinstance(item, int | float) for item in source)
-        ):
+        if isinstance(source, list) and not (source and all(isinstance(item, int | float) for item in source)):
             return operations.stack(self._budget, [self._source(item, scope, depth + 1) for item in source])
         return Term.constant(source)
 
@@ -136,15 +130,11 @@ class Namespace:
             return f"uses the function '{name}' as a value. Call it, as in {name}(x)."
         if name in _ALIASES:
             return f"uses the unknown name '{name}'. Did you mean '{_ALIASES[name]}'?"
-        return (
-            f"uses the unknown name '{name}'. {suggest(name, [*offered, *self._constants, *self._entries])}"
-        )
+        return f"uses the unknown name '{name}'. {suggest(name, [*offered, *self._constants, *self._entries])}"
 
     def _node(self, node: ast.expr, line: str, scope: _Scope, depth: int) -> Term:
         if depth > MAX_DEPTH:
-            raise Fault(
-                "is nested too deeply, counting the definitions on the way. Write it on whole vectors."
-            )
+            raise Fault("is nested too deeply, counting the definitions on the way. Write it on whole vectors.")
         budget = self._budget
 
         def read(child: ast.expr) -> Term:

@@ -33,9 +33,7 @@ _REDUCTIONS: dict[str, Kernel] = {
     "logsumexp": kernels.logsumexp,
 }
 _OF_ONE: dict[str, Kernel] = {
-    **{
-        name: _library(name) for name in ("abs", "exp", "log", "log1p", "sin", "cos", "tan", "tanh", "arctan")
-    },
+    **{name: _library(name) for name in ("abs", "exp", "log", "log1p", "sin", "cos", "tan", "tanh", "arctan")},
     "sqrt": kernels.sqrt,
     "sigmoid": kernels.sigmoid,
     "sign": _library("sign"),
@@ -88,9 +86,7 @@ def stack(budget: Budget, entries: Sequence[Term]) -> Term:
     if not shapes:
         raise Fault("is an empty list. Give it entries.")
     if len(shapes) > 1:
-        raise Fault(
-            f"mixes {describe(shapes[0])} with {describe(shapes[1])}. A list's entries must be alike."
-        )
+        raise Fault(f"mixes {describe(shapes[0])} with {describe(shapes[1])}. A list's entries must be alike.")
     if len(shapes[0]) > 1:
         raise Fault("is a list of matrices. A value is a number, a vector or a matrix.")
     return budget.apply(lambda xp, *values: xp.stack(values), (len(entries), *shapes[0]), *entries)
@@ -155,12 +151,7 @@ def _power(budget: Budget, base: Term, exponent: float) -> Term:
 
 
 def _interpolate(budget: Budget, points: Term, knots: Term, heights: Term) -> Term:
-    if (
-        knots.value is None
-        or len(knots.shape) != 1
-        or knots.shape[0] < 2
-        or not np.isfinite(knots.value).all()
-    ):
+    if knots.value is None or len(knots.shape) != 1 or knots.shape[0] < 2 or not np.isfinite(knots.value).all():
         raise Fault("needs a constant vector of two or more finite knots. Write interp(a, knots, values).")
     if (knots.value[1:] <= knots.value[:-1]).any():
         raise Fault("needs knots that increase. Sort them, and remove repeats.")

@@ -46,9 +46,7 @@ def quote(text: str) -> str:
 def flatten(text: str) -> str:
     """The formula on one line, without its comments."""
     if len(text) > MAX_LENGTH:
-        raise Fault(
-            f"has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Use vectors and parameters."
-        )
+        raise Fault(f"has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Use vectors and parameters.")
     return " ".join(word for line in text.splitlines() for word in line.partition("#")[0].split())
 
 
@@ -95,9 +93,7 @@ def _children(node: ast.expr) -> list[ast.expr]:
 def _objection(node: ast.expr) -> str | None:
     """Advice if the node is not on the allow-list."""
     match node:
-        case (
-            ast.Name() | ast.List() | ast.Subscript() | ast.Slice() | ast.UnaryOp(op=ast.USub() | ast.UAdd())
-        ):
+        case ast.Name() | ast.List() | ast.Subscript() | ast.Slice() | ast.UnaryOp(op=ast.USub() | ast.UAdd()):
             return None
         case ast.Constant(value=value) if type(value) in (int, float):
             return None

@@ -56,17 +56,13 @@ class Budget:
                 return Term.constant(kernel(np, *(operand.value for operand in operands)))
         self._operations += 1
         if self._operations > MAX_OPERATIONS:
-            raise Fault(
-                f"takes the formulas past {MAX_OPERATIONS:,} operations. Write them on whole vectors."
-            )
+            raise Fault(f"takes the formulas past {MAX_OPERATIONS:,} operations. Write them on whole vectors.")
         return Term(shape, kernel=kernel, operands=operands)
 
     def spend(self, work: int) -> None:
         self._work += work + 3_000  # about what the interpreter's own step costs
         if self._work > MAX_WORK:
-            raise Fault(
-                "is too much work for a formula. Work large constants out first, and load them from a file."
-            )
+            raise Fault("is too much work for a formula. Work large constants out first, and load them from a file.")
 
 
 class Formula:

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError, describe, suggest
+from backtilt.models.precision import in_precision
 
 Shape = tuple[int, ...]
 
@@ -35,9 +36,7 @@ def whole(key: str, value: Any, least: int = 1) -> int:
 def numbers(key: str, value: Any) -> np.ndarray:
     """A finite float64 array."""
     if callable(value):
-        raise InputError(
-            key, "must be numbers here. Only a Diffusion's drift and volatility may be functions."
-        )
+        raise InputError(key, "must be numbers here. Only a Diffusion's drift and volatility may be functions.")
     try:
         array = np.asarray(value).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
@@ -85,12 +84,16 @@ class Function:
         return name in self._names.values()
 
     def __call__(self, **offered: Any) -> Array:
-        values = {parameter: offered[name] for parameter, name in self._names.items()}
-        positional = [values.pop(parameter) for parameter in list(values) if isinstance(parameter, int)]
-        result = jnp.asarray(self._function(*positional, **values))  # type: ignore[misc]
+        taken = {name: offered[name] for name in self._names.values()}
+        return in_precision(self._evaluate, taken, offered["x"].dtype)
+
+    def _evaluate(self, **offered: Any) -> Array:
+        positional = [offered[name] for slot, name in self._names.items() if isinstance(slot, int)]
+        keywords = {slot: offered[name] for slot, name in self._names.items() if isinstance(slot, str)}
+        result = jnp.asarray(self._function(*positional, **keywords))
         if jnp.iscomplexobj(result):
             raise InputError(self.key, "must give real numbers, not complex ones.")
-        return result.astype(offered["x"].dtype)
+        return result
 
     def require_scalar(self) -> None:
         if math.prod(self.shape) != 1:
@@ -118,7 +121,7 @@ class Function:
         # that the function needs JAX arrays.
         try:
             with np.errstate(all="ignore"), jax.enable_x64(True):
-                jax.eval_shape(lambda: self(**points))
+                jax.eval_shape(lambda: self._evaluate(**points))
         except IndexError as error:
             raise InputError(self.key, f"{error}. Coordinates count from 0.") from error
         except Exception:
@@ -129,19 +132,15 @@ class Function:
 def _wanted(key: str, function: Callable[..., Any], offered: list[str]) -> dict[int | str, str]:
     """For each of the function's parameters (a position or a keyword), the offered name that fills it."""
     parameters = list(inspect.signature(function).parameters.values())
-    if len(offered) == 1 and parameters and parameters[0].kind < inspect.Parameter.KEYWORD_ONLY:
-        if all(
-            other.default is not other.empty or other.kind == other.VAR_KEYWORD for other in parameters[1:]
-        ):
-            return {0: offered[0]}  # with one argument on offer, its name is free
+    optional = all(other.default is not other.empty or other.kind == other.VAR_KEYWORD for other in parameters[1:])
+    if len(offered) == 1 and parameters and parameters[0].kind < inspect.Parameter.KEYWORD_ONLY and optional:
+        return {0: offered[0]}  # with one argument on offer, its name is free
     wanted: dict[int | str, str] = {}
     for position, parameter in enumerate(parameters):
         if parameter.kind == parameter.VAR_KEYWORD:
             wanted |= {name: name for name in offered if name not in wanted.values()}
         elif parameter.name in offered:
-            wanted[position if parameter.kind == parameter.POSITIONAL_ONLY else parameter.name] = (
-                parameter.name
-            )
+            wanted[position if parameter.kind == parameter.POSITIONAL_ONLY else parameter.name] = parameter.name
         elif parameter.default is parameter.empty:
             hint = suggest(parameter.name, offered)
             raise InputError(key, f"takes an argument '{parameter.name}', which is not on offer. {hint}")

@@ -5,6 +5,7 @@ Every method here is for one path; callers vectorise.
 """
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
@@ -29,13 +30,13 @@ class Process(ABC):
     order: int
     #: Whether σ is constant, diagonal and nowhere zero.
     plainly_invertible = False
+    #: How many entries of σ each path needs for itself.
+    varying_entries = 0
 
     def __init__(self, x0: Any) -> None:
         self.x0 = np.atleast_1d(numbers("x0", x0))
         if self.x0.ndim != 1 or self.x0.size == 0:
-            raise InputError(
-                "x0", f"must be a vector with an entry a coordinate, got {describe(self.x0.shape)}."
-            )
+            raise InputError("x0", f"must be a vector with an entry a coordinate, got {describe(self.x0.shape)}.")
         self.dim = self.x0.size
         if self.dim > MAX_DIM:
             raise InputError("x0", f"has {self.dim:,} coordinates; the limit, set by memory, is {MAX_DIM:,}.")
@@ -89,9 +90,7 @@ class Brownian(Process):
         if array.ndim == 2:
             self._volatility = Volatility.from_matrix(array)
         else:
-            self._volatility = Volatility(
-                vector("volatility", array, self.dim), correlate(correlation, self.dim)
-            )
+            self._volatility = Volatility(vector("volatility", array, self.dim), correlate(correlation, self.dim))
         self.plainly_invertible = self._volatility.rows is None and bool(array.all())
 
     def volatility_at(self, t: Array, state: Array) -> Volatility:
@@ -135,9 +134,7 @@ class OrnsteinUhlenbeck(Brownian):
     covariance has an error of second order in the step, which the interval covers.
     """
 
-    def __init__(
-        self, x0: Any, volatility: Any, *, reversion: Any, level: Any = 0.0, correlation: Any = None
-    ) -> None:
+    def __init__(self, x0: Any, volatility: Any, *, reversion: Any, level: Any = 0.0, correlation: Any = None) -> None:
         super().__init__(x0, volatility, correlation=correlation)
         self.reversion = vector("reversion", reversion, self.dim)
         self.level = vector("level", level, self.dim)
@@ -174,6 +171,7 @@ class Diffusion(Process):
         require_vector("drift", self.drift.shape, self.dim)
         self.noises = count_noises(self.volatility.shape, self.dim, correlation)
         self._mixing = correlate(correlation, self.dim)
+        self.varying_entries = math.prod(self.volatility.shape) * self.volatility.takes("x")
         self._ends_at: float | None = None
 
     def _clock(self, t: Array) -> Array:

@@ -85,9 +85,7 @@ def count_noises(shape: Shape, dim: int, correlation: Any) -> int:
             f"must be one number, a vector of length {dim} or a matrix with {dim} rows, got {describe(shape)}.",
         )
     if correlation is not None:
-        raise InputError(
-            "correlation", "cannot go with a matrix volatility, which already sets it. Remove one."
-        )
+        raise InputError("correlation", "cannot go with a matrix volatility, which already sets it. Remove one.")
     _require_room("volatility", dim * shape[1])
     return shape[1]
 
@@ -98,13 +96,9 @@ def correlate(correlation: Any, dim: int) -> Mixing | None:
         return None
     matrix = numbers("correlation", correlation)
     if matrix.shape not in ((), (dim, dim)):
-        raise InputError(
-            "correlation", f"must be one number or a {dim} × {dim} matrix, got {describe(matrix.shape)}."
-        )
+        raise InputError("correlation", f"must be one number or a {dim} × {dim} matrix, got {describe(matrix.shape)}.")
     if np.abs(matrix).max() > 1 + _ROUNDING:
-        raise InputError(
-            "correlation", f"must lie between -1 and 1, but holds {matrix.flat[abs(matrix).argmax()]:g}."
-        )
+        raise InputError("correlation", f"must lie between -1 and 1, but holds {matrix.flat[abs(matrix).argmax()]:g}.")
     if matrix.ndim == 0:
         if matrix == 0 or dim == 1:
             return None
@@ -119,9 +113,7 @@ def correlate(correlation: Any, dim: int) -> Mixing | None:
     _require_room("correlation", dim * dim)
     if np.abs(matrix - matrix.T).max() > _ROUNDING:
         row, column = np.unravel_index(np.abs(matrix - matrix.T).argmax(), matrix.shape)
-        raise InputError(
-            "correlation", f"must be symmetric, but [{row}][{column}] and [{column}][{row}] differ."
-        )
+        raise InputError("correlation", f"must be symmetric, but [{row}][{column}] and [{column}][{row}] differ.")
     if np.abs(np.diag(matrix) - 1).max() > _ROUNDING:
         raise InputError("correlation", "must have ones on its diagonal. Put the scales in the volatility.")
     return Mixing(_cholesky(matrix))

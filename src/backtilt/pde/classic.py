@@ -169,7 +169,7 @@ class _Model:
 
         def advance(state: Array, row: tuple) -> tuple[Array, Array]:
             return jax.vmap(process.euler, (None, 0, 0, None))(
-                row[0], state, row[1], self.dtype(self.step)
+                row[0], state, row[1], jnp.asarray(self.step, self.dtype)
             ), state
 
         end, states = jax.lax.scan(advance, start, (self.times, noise))

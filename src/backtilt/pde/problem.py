@@ -39,21 +39,15 @@ class PDE:
                 "process", f"must be a Brownian, Geometric, OrnsteinUhlenbeck or Diffusion, got {process!r}."
             )
         if (terminal is None) == (initial is None):
-            raise InputError(
-                "terminal", "give exactly one of terminal (u at the horizon) and initial (u at 0)."
-            )
+            raise InputError("terminal", "give exactly one of terminal (u at the horizon) and initial (u at 0).")
         self.horizon = number("horizon", horizon)
         self.forward = initial is not None
         #: Runs on the backward clock, as do the times that `f` takes.
         self.process = process.reversed(self.horizon) if self.forward else process
         point, place = {"x": (process.dim,)}, {"t": (), "x": (process.dim,)}
-        self.data = (
-            Function("initial", initial, point) if self.forward else Function("terminal", terminal, point)
-        )
+        self.data = Function("initial", initial, point) if self.forward else Function("terminal", terminal, point)
         self.discount = Function("discount", discount, place)
-        self.driver = Function(
-            "driver", driver, place | {"u": (), "z": (process.noises,), "grad": (process.dim,)}
-        )
+        self.driver = Function("driver", driver, place | {"u": (), "z": (process.noises,), "grad": (process.dim,)})
         for function in (self.data, self.discount, self.driver):
             function.require_scalar()
 

@@ -76,17 +76,13 @@ class Solution:
             raise InputError("solution", f"has no trained network to evaluate: {self.estimate.reason}")
         times, points = numbers("t", t), np.atleast_1d(numbers("x", x))
         if points.shape[-1] != dim:
-            raise InputError(
-                "x", f"must have {dim} coordinates on its last axis, got {describe(points.shape)}."
-            )
+            raise InputError("x", f"must have {dim} coordinates on its last axis, got {describe(points.shape)}.")
         if ((times < 0) | (times > problem.horizon * (1 + 1e-6))).any():
             raise InputError("t", f"must lie between 0 and the horizon, {problem.horizon:g}.")
         try:
             shape = np.broadcast_shapes(times.shape, points.shape[:-1])
         except ValueError:
-            raise InputError(
-                "t", f"must be one time, or one for each point, got {describe(times.shape)}."
-            ) from None
+            raise InputError("t", f"must be one time, or one for each point, got {describe(times.shape)}.") from None
         times = np.clip(problem.clock(np.broadcast_to(times, shape).ravel()), 0, problem.horizon)
         states = problem.process.state(np.broadcast_to(points, (*shape, dim)).reshape(-1, dim))
         result = self._surface(quantity, times, states)

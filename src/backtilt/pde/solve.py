@@ -44,9 +44,7 @@ def solve(
         Interrupted: on Ctrl-C, with what was known.
     """
     if not isinstance(problem, PDE):
-        raise InputError(
-            "problem", f"must be a backtilt.PDE, got {problem!r}. For a file, call read_problem."
-        )
+        raise InputError("problem", f"must be a backtilt.PDE, got {problem!r}. For a file, call read_problem.")
     chosen = _choose(method)
     run = Run(_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
 

@@ -53,11 +53,7 @@ class Form:
 
     def __mul__(self, other: "Form") -> "Form":
         cap = lambda degree: degree if degree <= _MAX_DEGREE else math.inf
-        terms = (
-            Term(cap(a.u + b.u), cap(a.z + b.z), a.varies or b.varies)
-            for a in self.terms
-            for b in other.terms
-        )
+        terms = (Term(cap(a.u + b.u), cap(a.z + b.z), a.varies or b.varies) for a in self.terms for b in other.terms)
         return Form(frozenset(terms), self.uses | other.uses, self.jumps | other.jumps)
 
     def general(self, *, continuous: bool) -> "Form":
@@ -109,7 +105,7 @@ def analyse(problem: PDE) -> Structure:
     process = problem.process
     t, x, z = np.zeros(()), np.zeros(process.dim), np.zeros(process.noises)
     driver = trace(problem.f, t=t, x=x, u=t, z=z)
-    step = trace(lambda t, x, z: process.advance(t, x, z, np.ones(())), t=t, x=x, z=z)
+    step = trace(lambda t, x, z: process.advance(t, x, z, jnp.ones(())), t=t, x=x, z=z)
     quadratic = (
         "u" not in driver.uses
         and max(term.z for term in driver.terms) == 2

@@ -43,9 +43,7 @@ class Differentiator:
         if self.route is Route.SCORE:
             samples = self.simulator.score(batch)
         else:
-            samples = self.simulator.differentiate(
-                self.weights, batch, responsive=self.route is Route.PATHWISE
-            )
+            samples = self.simulator.differentiate(self.weights, batch, responsive=self.route is Route.PATHWISE)
         if not isinstance(scheme := self.simulator.scheme, Tilt):
             return samples
         weights = np.exp(scheme.c * batch.value - np.max(scheme.c * batch.value))[:, None]
@@ -107,10 +105,6 @@ def estimate_gradient(
             cells, tally = cells * RATIO, Tally()
             grids = [grids[1], differentiator.grid(0, cells * RATIO)]
             continue
-        for_goal, for_fair = (
-            tally.count * cost * ((norm(error) / (g * signal)) ** 2 - 1) for g in (_GOAL, _FAIR)
-        )
-        if room < 1 or not (
-            (for_goal > 0 and work < budget / 8) or (0 < for_fair < 4 * budget and work < budget)
-        ):
+        for_goal, for_fair = (tally.count * cost * ((norm(error) / (g * signal)) ** 2 - 1) for g in (_GOAL, _FAIR))
+        if room < 1 or not ((for_goal > 0 and work < budget / 8) or (0 < for_fair < 4 * budget and work < budget)):
             return value, QUANTILE * error + np.abs(change)

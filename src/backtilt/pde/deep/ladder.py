@@ -54,9 +54,7 @@ class Ladder:
         self.varied_g = self.varied_payoff = False
         self.work = 0.0
         first = max(_FIRST_PATHS // simulator.size // (1 if problem.process.dim <= 256 else 2), 2)
-        self._plan(
-            self._walk(self.grids, first)
-        )  # these paths choose the weights below, so they do not count
+        self._plan(self._walk(self.grids, first))  # these paths choose the weights below, so they do not count
         self.climb(first)
         self.sample(first)
         self.first_work = self.work
@@ -84,9 +82,7 @@ class Ladder:
         payoffs, martingales = samples
         self.spread = float(payoffs[:, -1].std())
         exponents = self.c * (payoffs - martingales)[:, -1]
-        self._origin = (exponents.max() + np.log(np.mean(np.exp(exponents - exponents.max())))) / (
-            self.c or 1
-        )
+        self._origin = (exponents.max() + np.log(np.mean(np.exp(exponents - exponents.max())))) / (self.c or 1)
         fitted = np.array([_regress(p, m[:, None])[0] for p, m in zip(payoffs.T, martingales.T, strict=True)])
         harmful = (payoffs - fitted * martingales).var(axis=0) < 0.7 * (payoffs - martingales).var(axis=0)
         self._trust = np.where(harmful, fitted, 1)

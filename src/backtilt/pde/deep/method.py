@@ -47,11 +47,7 @@ class _Plan:
             survey = self.survey
             if self._should_train():
                 self._train()
-            elif (
-                self.trainer.dtype is np.float32
-                and survey.rounding > survey.target / 4
-                and self._time_left > 0
-            ):
+            elif self.trainer.dtype is np.float32 and survey.rounding > survey.target / 4 and self._time_left > 0:
                 self.trainer.rebuild(np.float64)
                 self.survey = self._survey(survey.ladder.cells)
             elif not survey.improve():

@@ -70,9 +70,7 @@ def measure(pilot: Pilot, horizon: float, rng: np.random.Generator) -> Frame:
     g_slope = np.sqrt(np.mean(np.sum((pilot.end.g_slope * scale) ** 2, axis=1)))
     g_scales = pilot.end.g.mean(), _or(pilot.end.g.std(), spread[-1]), _or(g_slope, spread[-1])
     onset = 0.03 / max(pilot.decay * horizon / 10, 1)
-    return Frame(
-        centre, level, spread, scale, basis, importance, squares, *g_scales, _sharpness(pilot, points), onset
-    )
+    return Frame(centre, level, spread, scale, basis, importance, squares, *g_scales, _sharpness(pilot, points), onset)
 
 
 def _trend(pilot: Pilot, knot: int) -> np.ndarray:

@@ -26,9 +26,7 @@ Bases = dict[str, tuple]
 def start(parameters: Parameters) -> tuple[dict[str, Moments], Bases]:
     moments, bases = {}, {}
     for name, matrix in parameters.items():
-        bases[name] = tuple(
-            np.eye(side, dtype=matrix.dtype) if side in _SIDES else None for side in matrix.shape
-        )
+        bases[name] = tuple(np.eye(side, dtype=matrix.dtype) if side in _SIDES else None for side in matrix.shape)
         grams = tuple(None if basis is None else 0 * basis for basis in bases[name])
         moments[name] = Moments(np.zeros_like(matrix), np.zeros_like(matrix), grams)
     return moments, bases

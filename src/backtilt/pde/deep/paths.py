@@ -21,6 +21,7 @@ from backtilt.pde.structure import Structure
 
 #: Each grid of a ladder has this many times the cells of the last, so that their middles coincide.
 RATIO = 3
+Precision = type[np.floating[Any]]
 _TAPE_BYTES = 200_000_000
 
 
@@ -34,7 +35,7 @@ def seed_from(rng: np.random.Generator) -> np.ndarray:
     return rng.integers(2**32, size=2, dtype=np.uint32)
 
 
-def normals(seed: Array, shape: tuple[int, ...], dtype: type) -> Array:
+def normals(seed: Array, shape: tuple[int, ...], dtype: Precision) -> Array:
     """Drawn on the device. The generator is named, so that the caller's JAX settings cannot change the answer."""
     return jax.random.normal(jax.random.wrap_key_data(seed, impl="threefry2x32"), shape, dtype)
 
@@ -56,9 +57,7 @@ def grid(start: float, end: float, cells: int, *, graded: bool = True, decay: fl
         share = np.expm1(rate * share) / np.expm1(rate)
     times = start + (end - start) * share
     edges, t = times[::2], np.append(start, times[1::2])
-    return np.stack(
-        [t, np.append(start, edges[:-1]), np.append(0, np.diff(edges)), np.diff(t, append=end)], 1
-    )
+    return np.stack([t, np.append(start, edges[:-1]), np.append(0, np.diff(edges)), np.diff(t, append=end)], 1)
 
 
 class Look(NamedTuple):
@@ -116,7 +115,7 @@ class Batch:
 class Simulator:
     """The compiled programs of one scheme at one precision."""
 
-    def __init__(self, scheme: Scheme, run: Run, dtype: type, decay: float) -> None:
+    def __init__(self, scheme: Scheme, run: Run, dtype: Precision, decay: float) -> None:
         self.scheme, self.run, self.dtype, self._decay = scheme, run, dtype, decay
         self.problem = problem = scheme.problem
         self.size = batch_size(problem)
@@ -172,7 +171,7 @@ class Simulator:
     ) -> list[Batch]:
         """A batch on each grid, coarsest first, all driven by the same Brownian paths."""
         zeros = np.zeros(self.size, self.dtype)
-        walkers = [(self.start if start is None else start, zeros + 1, zeros, zeros, zeros) for _ in grids]
+        walkers: list[tuple] = [(self.start if start is None else start, zeros + 1, zeros, zeros, zeros) for _ in grids]
         tapes: list[list[Entry]] = [[] for _ in grids]
         pending: list[Array | None] = [None for _ in grids]
         jitter = rng.random(self.size).astype(self.dtype)
@@ -210,9 +209,7 @@ class Simulator:
         later, response = (batch.g.astype(self.dtype), batch.g_slope), self.dtype(responsive)
         for entry in reversed(batch.tape):
             self.run.check()
-            later = self._pull(
-                weights, entry.node, entry.state, entry.visit.noise, entry.jitter, later, response
-            )
+            later = self._pull(weights, entry.node, entry.state, entry.visit.noise, entry.jitter, later, response)
         return np.asarray(later[1], np.float64)
 
     def score(self, batch: Batch) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
-from backtilt.pde.deep.paths import Look
+from backtilt.pde.deep.paths import Look, Precision
 from backtilt.pde.deep.plain import KNOTS, PlainPaths
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Unsolvable
@@ -61,13 +61,10 @@ class Pilot:
     @cached_property
     def sensitivity(self) -> float:
         """The change in u, were every coordinate of the state to change by its own size."""
-        return (
-            float(np.abs(self.slopes).sum(axis=0) @ np.abs(self.states[-1]).mean(axis=0))
-            / self.values.shape[1]
-        )
+        return float(np.abs(self.slopes).sum(axis=0) @ np.abs(self.states[-1]).mean(axis=0)) / self.values.shape[1]
 
     @property
-    def dtype(self) -> type:
+    def dtype(self) -> Precision:
         """Single precision, unless its rounding would drown what there is to learn, or its range is too small."""
         size = np.abs(self.values).max()
         noise = self.single_error + np.finfo(np.float32).eps * (self.sensitivity + size)
@@ -94,11 +91,7 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
     values, slopes = reaction.values, reaction.slopes
     middle = problem.horizon / 2, states[KNOTS // 2], values[KNOTS // 2]
     f = plain.look(*middle).f
-    z = (
-        rng.standard_normal(plain.no_z.shape)
-        * values[0].std()
-        / np.sqrt(problem.horizon * plain.no_z.shape[1])
-    )
+    z = rng.standard_normal(plain.no_z.shape) * values[0].std() / np.sqrt(problem.horizon * plain.no_z.shape[1])
     bends = (plain.look(*middle, z).f + plain.look(*middle, -z).f - 2 * f) / np.sum(z**2, axis=1)
     g_error = np.abs(plain.look(problem.horizon, states[-1], dtype=np.float32).g - end.g)
     f_error = np.abs(plain.look(*middle, dtype=np.float32).f - f)[np.isfinite(f)]
@@ -112,25 +105,17 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
         substeps,
         decay=max(-float(reaction.rates.max()), 0),
         curvature=float(np.nan_to_num(np.median(bends), posinf=0, neginf=0)),
-        single_error=float(
-            np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf)
-        ),
+        single_error=float(np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf)),
         reach=_reach(plain, states[-1], end.g) if may_be_flat else None,
-        flat_source=bool(
-            "x" in structure.driver.uses and random and np.ptp(values[0]) == 0 and not slopes.any()
-        ),
+        flat_source=bool("x" in structure.driver.uses and random and np.ptp(values[0]) == 0 and not slopes.any()),
         invertible=invertible,
     )
 
 
 def _reach(plain: PlainPaths, ends: np.ndarray, g: np.ndarray) -> float:
     centre = ends.mean(axis=0)
-    farther = (
-        plain.look(plain.problem.horizon, ends + by * (ends - centre)).g for by in (0, 0.5, 1, 2, 4, 8)
-    )
-    return next(
-        filter(None, (float(np.nan_to_num(np.abs(far - np.median(g))).max()) for far in farther)), 0.0
-    )
+    farther = (plain.look(plain.problem.horizon, ends + by * (ends - centre)).g for by in (0, 0.5, 1, 2, 4, 8))
+    return next(filter(None, (float(np.nan_to_num(np.abs(far - np.median(g))).max()) for far in farther)), 0.0)
 
 
 def _require_finite(key: str, values: np.ndarray, where: str) -> None:
@@ -148,9 +133,7 @@ def _require_defined_driver(plain: PlainPaths, ends: np.ndarray, g: np.ndarray) 
     t = problem.horizon * (1 - 0.5 / KNOTS)
     found = plain.look(t, ends, g)
     if not np.isfinite(found.f).all():
-        rates = Program(
-            jax.vmap(lambda state: problem.discount(t=problem.clock(t), x=problem.process.position(state)))
-        )
+        rates = Program(jax.vmap(lambda state: problem.discount(t=problem.clock(t), x=problem.process.position(state))))
         _require_finite("discount", np.asarray(rates(ends)), "near the horizon")
         _require_finite("driver", found.f, "near the horizon, with u at its final value and z = 0")
 
@@ -190,9 +173,7 @@ def _stable_paths(plain: PlainPaths, rng: np.random.Generator) -> tuple[np.ndarr
     """Paths at the knots, by the fewest steps whose spread agrees with that of twice as many."""
     states, substeps = plain.simulate(1, rng)[0], 1
     if plain.problem.process.order == 1:
-        first = plain.advance(
-            np.float64(0), plain.start, plain.no_z, np.float64(plain.problem.horizon * 1e-9)
-        )
+        first = plain.advance(np.float64(0), plain.start, plain.no_z, np.float64(plain.problem.horizon * 1e-9))
         if not np.isfinite(first).all():
             raise InputError("process", "has a drift or a volatility that gives NaN or infinity at x0.")
         extent = lambda paths: np.quantile(np.abs(paths - plain.start).max(axis=0), [0.9, 1], axis=0)

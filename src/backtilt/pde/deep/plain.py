@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from backtilt.pde.deep.paths import Look, batch_size, looker
+from backtilt.errors import InputError
+from backtilt.pde.deep.paths import Look, Precision, batch_size, looker
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure
@@ -13,6 +14,7 @@ from backtilt.pde.structure import Structure
 #: Paths are kept at this many evenly spaced times.
 KNOTS = 13
 _MAX_SUBSTEPS = 400
+_MAX_ENTRIES = 300_000_000
 
 
 class Reaction(NamedTuple):
@@ -36,27 +38,29 @@ class PlainPaths:
         self.problem, self.run = problem, run
         process = problem.process
         self.size = batch_size(problem) // (1 if process.dim <= 2048 else 2)
-        if (
-            structure.data.jumps or structure.jumps_inside
-        ):  # a jump has no slope: only numbers show where it lies
+        if structure.data.jumps or structure.jumps_inside:  # a jump has no slope: only numbers show where it lies
             self.size = max(self.size, min(8 * self.size, 400_000 // max(process.dim, process.noises)))
+        if (entries := self.size * process.varying_entries) > _MAX_ENTRIES:
+            raise InputError(
+                "volatility",
+                f"as a matrix for each path needs {entries:,} numbers in memory, and the limit is {_MAX_ENTRIES:,}. "
+                "Give a vector with a correlation, or use fewer noises.",
+            )
         self.start = np.tile(process.state(process.x0), (self.size, 1))
         self.no_z = np.zeros((self.size, process.noises))
         self.advance = Program(jax.vmap(process.advance, (None, 0, 0, None)))
-        self._lookers = {dtype: looker(problem, structure) for dtype in (np.float64, np.float32)}
+        self._lookers: dict[Precision, Program] = {
+            dtype: looker(problem, structure) for dtype in (np.float64, np.float32)
+        }
         for dtype in self._lookers:  # compile beside the forward step
             run.submit(self.look, 0.0, self.start, None, None, dtype)
 
-    def look(
-        self, t: float, state: np.ndarray, u: Any = None, z: Any = None, dtype: type = np.float64
-    ) -> Look:
+    def look(self, t: float, state: np.ndarray, u: Any = None, z: Any = None, dtype: Precision = np.float64) -> Look:
         self.run.check()
         point = state, np.zeros(self.size) if u is None else u, self.no_z if z is None else z
         return Look.of(self._lookers[dtype](dtype(t), *(part.astype(dtype) for part in point)))
 
-    def simulate(
-        self, substeps: int, rng: np.random.Generator, push: Any = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def simulate(self, substeps: int, rng: np.random.Generator, push: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """States by knot, path and coordinate, and each path's total noise in standard deviations, whose mean is
         `push`."""
         steps = (KNOTS - 1) * substeps
@@ -87,13 +91,9 @@ class PlainPaths:
             slopes = [slope * np.exp(min(rate * cell, 1)) for slope in slopes]
             if knot % 4 == 2:
                 slopes.append(found.f_slope * 4 * cell / (1 + 4 * cell * max(-rate, 0)))
-        return Reaction(
-            np.stack(values[::-1]), np.nan_to_num(np.concatenate(slopes)), np.array(rates), explodes
-        )
+        return Reaction(np.stack(values[::-1]), np.nan_to_num(np.concatenate(slopes)), np.array(rates), explodes)
 
-    def _cross(
-        self, t: float, left: float, state: np.ndarray, y: np.ndarray
-    ) -> tuple[np.ndarray | None, Look]:
+    def _cross(self, t: float, left: float, state: np.ndarray, y: np.ndarray) -> tuple[np.ndarray | None, Look]:
         """y after `left` more time, or None if most paths run away. A few may, though the solution is tame: they
         are held back."""
         for _ in range(_MAX_SUBSTEPS):

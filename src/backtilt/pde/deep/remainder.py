@@ -39,9 +39,7 @@ class Remainder:
         rng = run.generator()
         nodes = simulator.grid(min(2 * self.cells, simulator.max_cells))
         (outer,) = simulator.walk(self.differentiator.weights, [nodes], rng, taped=True)
-        growths = [
-            np.asarray(entry.growth, np.float64) * np.asarray(entry.visit.half) for entry in outer.tape
-        ]
+        growths = [np.asarray(entry.growth, np.float64) * np.asarray(entry.visit.half) for entry in outer.tape]
         # Times are drawn by their weight, and in part evenly among the cells, where a gap can be large.
         mass = nodes[:, 2] * np.nan_to_num([growth.mean() for growth in growths], nan=1, posinf=1) + 1e-300
         chances = 0.7 * mass / mass.sum() + 0.3 * (nodes[:, 2] > 0) / (len(nodes) - 1)
@@ -57,9 +55,7 @@ class Remainder:
         gaps = np.stack(run.map(probe, [(index, run.generator()) for index in picks]), axis=1)
         periods = gaps[..., 0].reshape(count, _PERIODS, -1).sum(axis=2)
         self.tally.add(np.column_stack([periods, gaps.sum(axis=1)]))
-        self.work += round_work(
-            simulator, self.cells, self._needs_z and self.differentiator.route is not Route.SCORE
-        )
+        self.work += round_work(simulator, self.cells, self._needs_z and self.differentiator.route is not Route.SCORE)
 
     @property
     def _needs_z(self) -> bool:
@@ -74,9 +70,7 @@ class Remainder:
         repeated = lambda array: np.repeat(np.asarray(array)[paths], self.inner, axis=0)
         states, u, z = map(repeated, (entry.visit.state, entry.visit.value, entry.visit.z))
         nodes = self.differentiator.grid(t, 2 + math.ceil(2 * self.cells * (1 - t / problem.horizon)))
-        (batch,) = simulator.walk(
-            self.differentiator.weights, [nodes], rng, start=states, taped=self._needs_z
-        )
+        (batch,) = simulator.walk(self.differentiator.weights, [nodes], rng, start=states, taped=self._needs_z)
         samples = z
         if self._needs_z:
             samples = simulator.to_z(t, states, self.differentiator(batch))
@@ -84,18 +78,14 @@ class Remainder:
         linear = simulator.look(time, states, u, z)
 
         def gap(group: int) -> np.ndarray:
-            pooled = lambda array: np.repeat(
-                array.reshape(-1, group, *array.shape[1:]).mean(axis=1), group, axis=0
-            )
+            pooled = lambda array: np.repeat(array.reshape(-1, group, *array.shape[1:]).mean(axis=1), group, axis=0)
             true_u, true_z = pooled(batch.value).astype(u.dtype), pooled(samples).astype(u.dtype)
             change = linear.rate * (true_u - u) + np.sum(linear.drift * (true_z - z), axis=1)
             gaps = simulator.look(time, states, true_u, true_z).f - linear.f - change
             return gaps.reshape(-1, self.inner).mean(axis=1)
 
         whole, halves, quarters = (gap(self.inner // parts) for parts in (1, 2, 4))
-        return np.column_stack(
-            [2 * whole - halves, halves - whole, (2 * halves - quarters) - (2 * whole - halves)]
-        )
+        return np.column_stack([2 * whole - halves, halves - whole, (2 * halves - quarters) - (2 * whole - halves)])
 
     @property
     def value(self) -> float:

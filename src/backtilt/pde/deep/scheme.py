@@ -123,9 +123,7 @@ class Scheme(ABC):
             noise = self._draw(ahead, volatility, noise, node.step)
         martingale = self.martingale(ahead, volatility, noise, node.step)
         begins = node.t + (jitter - 0.5) * node.step if "t" in self.structure.process.uses else node.t
-        record = Visit(
-            middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale
-        )
+        record = Visit(middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale)
         return process.advance(begins, after, noise, node.step), record
 
     def pull(
@@ -194,9 +192,7 @@ def linearise(
     problem: PDE, structure: Structure, t: Array, state: Array, u: Array, z: Array
 ) -> tuple[Array, Array, Array, Array]:
     """The driver, and its slopes in u, z and the state."""
-    value, (slope_in_x, rate, drift) = jax.value_and_grad(lambda point: problem.f(t, *guarded(point)))(
-        (state, u, z)
-    )
+    value, (slope_in_x, rate, drift) = jax.value_and_grad(lambda point: problem.f(t, *guarded(point)))((state, u, z))
     if structure.needs_remainder:
         rate = jnp.minimum(rate, _MAX_SLOPE / problem.horizon)
         drift = drift * jax.lax.rsqrt(jnp.maximum(drift @ drift * (problem.horizon / _MAX_SLOPE**2), 1))

@@ -57,14 +57,12 @@ class Scout:
     def _peaks(self, rng: np.random.Generator) -> list[np.ndarray]:
         problem, pilot = self._plain.problem, self.pilot
         process, steps = problem.process, 1 if problem.process.order == 2 else (KNOTS - 1) * pilot.substeps
-        step, typical = np.float64(problem.horizon / steps), np.median(pilot.end.g)
+        step, typical = problem.horizon / steps, np.median(pilot.end.g)
 
         def gain(push: Array) -> Array:
             noise = push * problem.horizon**0.5 / steps
-            advance = lambda index, state: process.advance(index * step, state, noise, step)
-            g = problem.g(
-                guarded(jax.lax.fori_loop(0, steps, advance, jnp.asarray(process.state(process.x0))))
-            )
+            advance = lambda index, state: process.advance(index * step, state, noise, jnp.asarray(step))
+            g = problem.g(guarded(jax.lax.fori_loop(0, steps, advance, jnp.asarray(process.state(process.x0)))))
             return self._c * g if self._c else jnp.log(jnp.abs(g - typical) + 1e-300)
 
         evaluate = Program(jax.vmap(jax.value_and_grad(lambda push: gain(guarded(push)))))
@@ -72,26 +70,18 @@ class Scout:
         def heights(pushes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             self._plain.run.check()
             gains, slopes = map(np.asarray, evaluate(pushes))
-            return np.where(np.isfinite(gains), gains, -np.inf) - np.sum(
-                pushes**2, axis=1
-            ) / 2, slopes - pushes
+            return np.where(np.isfinite(gains), gains, -np.inf) - np.sum(pushes**2, axis=1) / 2, slopes - pushes
 
         count = min(self._plain.size, 256)
-        starts = [
-            rng.standard_normal((count, process.noises)) * np.linspace(1, 5, count)[:, None] for _ in range(2)
-        ]
+        starts = [rng.standard_normal((count, process.noises)) * np.linspace(1, 5, count)[:, None] for _ in range(2)]
         gains = np.concatenate([heights(start)[0] + np.sum(start**2, axis=1) / 2 for start in starts])
         best = np.concatenate(starts)[np.argsort(-gains)[: count // 2]]
         pushes = np.vstack([best, starts[0][1::2]])
-        pushes[-3:] = [
-            best[:size].mean(axis=0) for size in (4, 12, 36)
-        ]  # a jump has no slope to show the way
+        pushes[-3:] = [best[:size].mean(axis=0) for size in (4, 12, 36)]  # a jump has no slope to show the way
         (height, slope), strides = heights(pushes), np.full(count, 0.3)
         for climb in range(_CLIMBS):
             partial = climb % 4 == 3  # moving only some coordinates lets a particle slide along a jump
-            trial = pushes + slope * (
-                strides[:, None] if not partial else 0.7 * (rng.random(pushes.shape) < 0.4)
-            )
+            trial = pushes + slope * (strides[:, None] if not partial else 0.7 * (rng.random(pushes.shape) < 0.4))
             new_height, new_slope = heights(trial)
             better = new_height > height
             pushes[better], height[better], slope[better] = (
@@ -103,9 +93,7 @@ class Scout:
                 strides = np.where(better, np.minimum(1.5 * strides, 1), strides / 3)
         peaks: list[np.ndarray] = []
         for push in pushes[np.argsort(-height)]:
-            if len(peaks) < _SITES and all(
-                np.linalg.norm(push - other) > 1.5 for other in [0 * push, *peaks]
-            ):
+            if len(peaks) < _SITES and all(np.linalg.norm(push - other) > 1.5 for other in [0 * push, *peaks]):
                 peaks.append(push)
         return peaks
 

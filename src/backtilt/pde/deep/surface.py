@@ -39,9 +39,9 @@ class NetworkSurface:
         )
         times, states = padded(times), padded(states)
         chunks = [
-            self._read(
-                self._weights, *(array.take(start + rows, 0, mode="clip") for array in (times, states))
-            )[quantity]
+            self._read(self._weights, *(array.take(start + rows, 0, mode="clip") for array in (times, states)))[
+                quantity
+            ]
             for start in range(0, len(times), self._size)
         ]
         return np.concatenate(chunks, dtype=np.float64)[: len(times) - 1]

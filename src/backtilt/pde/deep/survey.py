@@ -84,14 +84,8 @@ class Survey:
         score = Differentiator(self.simulator, self.weights, Route.SCORE)
         if not self.simulator.scheme.structure.degree_in_z:
             return Remainder(score, self.cells, 16)
-        hurried = self.seconds_for(round_work(self.simulator, self.cells, True)) > max(
-            self.seconds_left, _GRACE
-        )
-        return (
-            Remainder(score, self.cells // 2, 16)
-            if hurried
-            else Remainder(self._differentiator, self.cells, 16)
-        )
+        hurried = self.seconds_for(round_work(self.simulator, self.cells, True)) > max(self.seconds_left, _GRACE)
+        return Remainder(score, self.cells // 2, 16) if hurried else Remainder(self._differentiator, self.cells, 16)
 
     @property
     def work(self) -> float:
@@ -153,9 +147,7 @@ class Survey:
         if not math.isfinite(self.value + parts.total):
             return Doubt.WEIGHTS if ladder.c and np.isfinite(ladder.deviations).all() else Doubt.NOT_FINITE
         matters = max(self.allowed, parts.total)
-        heavy = any(
-            t.shape > HEAVY_TAIL and t.unseen > 0.05 * matters for t in (ladder.base, ladder.correction)
-        )
+        heavy = any(t.shape > HEAVY_TAIL and t.unseen > 0.05 * matters for t in (ladder.base, ladder.correction))
         if ladder.c and (abs(ladder.c) * ladder.deviations[-1] > 2.5 or abs(ladder.c) * parts.sampling > 0.2):
             return Doubt.WEIGHTS
         if parts.network > 0.3 * max(abs(self.value), self.pilot.spread, float(ladder.size.mean) / 10):
@@ -208,11 +200,7 @@ class Survey:
             return math.inf
         if doubt in _RARE:  # a better tilt may find its way there; a better control changes no path
             return PATIENCE * (1 if self.ladder.c else 0.1)
-        room = (
-            self.allowed
-            - self.sure_remainder
-            - min(self.ladder.sure_step_bias + self.rounding, self.allowed / 4)
-        )
+        room = self.allowed - self.sure_remainder - min(self.ladder.sure_step_bias + self.rounding, self.allowed / 4)
         return float(np.square(self.difficulty / room)) if room > 0.2 * self.allowed else math.inf
 
     @property
@@ -242,11 +230,7 @@ class Survey:
         self.run.activity = "sampling"
         if self.seconds_left <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
             return False
-        if (
-            factor > 1
-            and factor * ladder.cells <= _MAX_CELLS
-            and self._affords(2 * factor * ladder.first_work)
-        ):
+        if factor > 1 and factor * ladder.cells <= _MAX_CELLS and self._affords(2 * factor * ladder.first_work):
             self._discarded += ladder.work
             self.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells)
             return True
@@ -310,9 +294,7 @@ class Survey:
             shift += math.sqrt(self.parts.network * self.ladder.spread) / 2
         sizes = np.abs(value * scale)
         half_width += shift * (sizes / (np.linalg.norm(sizes) + 1e-300) + sizes.size**-0.5) / scale
-        value, half_width = (
-            process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width)
-        )
+        value, half_width = (process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width))
         if not np.isfinite(value + half_width).all():
             return None
         return GradientEstimate(value, value - half_width, value + half_width)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,10 @@ from jax import Array
 
 from backtilt.pde.deep import optimiser
 from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, interpolate, measure, widen
-from backtilt.pde.deep.paths import Simulator, skew
+from backtilt.pde.deep.paths import Precision, Simulator, skew
 from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.plain import KNOTS
-from backtilt.pde.deep.scheme import Node, Visit, choose_scheme, lagged
+from backtilt.pde.deep.scheme import Node, choose_scheme, lagged
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure
@@ -26,6 +26,16 @@ _MAX_CELLS = 384
 _MINIBATCH = 128
 _FIRST_STAGE, _FIRST_WIDTH = 128, 32
 _RATE = 0.03
+
+
+class _Steps(NamedTuple):
+    """The fields of a `Visit` that training needs, by node and path."""
+
+    state: Array
+    lag: Array | None
+    noise: Array
+    half: Array
+    source: Array
 
 
 class _Watch:
@@ -64,6 +74,7 @@ class Trainer:
             self.cells *= 1 + math.ceil(skew(pilot.decay * problem.horizon))
         self.iterations = _FIRST_STAGE
         self.loss = math.inf
+        self._moments: dict[str, optimiser.Moments] | None
         # An error in z feeds back through the paths that it steers, the more so the stronger the driver.
         self.rate = _RATE / min(max(abs(pilot.curvature) * pilot.spread / 1.5, 1), 10)
         self.pace = math.inf  # seconds for a unit of work
@@ -72,9 +83,7 @@ class Trainer:
     def reset(self) -> None:
         """Forget all training."""
         frame = self.weights.frame
-        self.weights = self._placed(
-            Weights(frame, initialise(jax.device_get(frame), self.width, self.run.generator()))
-        )
+        self.weights = self._placed(Weights(frame, initialise(jax.device_get(frame), self.width, self.run.generator())))
         self._moments = None
 
     @property
@@ -90,14 +99,14 @@ class Trainer:
         """A stage's cost, counted in steps of one path."""
         return 4.0 * self.iterations * _MINIBATCH * (self.cells + 1)
 
-    def rebuild(self, dtype: type) -> None:
+    def rebuild(self, dtype: Precision) -> None:
         """Start new programs, after a change of width or precision."""
         self.dtype = dtype
         self.weights = self._placed(self.weights)
         self.simulator = Simulator(self.scheme, self.run, self.dtype, self._decay)
         self._step = Program(self._descend, training=True)
         self._stack = Program(lambda visits: jax.tree.map(lambda *parts: jnp.stack(parts), *visits))
-        self._moments: dict[str, optimiser.Moments] | None = None
+        self._moments = None
 
     def widen(self) -> None:
         self.weights = widen(jax.device_get(self.weights), self.run.generator())
@@ -112,9 +121,7 @@ class Trainer:
         simulator, nodes = self.simulator, self.simulator.grid(self.cells)
         parts = simulator.size // _MINIBATCH
         if self._moments is None:
-            self._moments, self._bases = self._placed(
-                optimiser.start(jax.device_get(self.weights.parameters))
-            )
+            self._moments, self._bases = self._placed(optimiser.start(jax.device_get(self.weights.parameters)))
             self._count = 0
             self.run.submit(self._warm, nodes)
         watch = _Watch((self.weights, self._moments, self._bases))
@@ -124,9 +131,7 @@ class Trainer:
         def rate(step: int) -> float:
             progress = (step + 0.5) / self.iterations
             spent = (self.run.seconds - started) / max(deadline - started, 1e-3)
-            left = 1 - max(
-                progress, min(spent, 0.9) if spent > 0.7 else 0
-            )  # a stage that is cut short still settles
+            left = 1 - max(progress, min(spent, 0.9) if spent > 0.7 else 0)  # a stage that is cut short still settles
             return self.rate * (_FIRST_STAGE / self.iterations) ** 0.35 * min(progress / 0.08, 1, 1.4 * left)
 
         def draw(rng: np.random.Generator) -> Callable[[], tuple]:
@@ -134,7 +139,7 @@ class Trainer:
 
             def simulate() -> tuple:
                 (batch,) = simulator.walk(weights, [nodes], rng, taped=True)
-                visits = [entry.visit._replace(z=None) for entry in batch.tape]  # type: ignore[arg-type]
+                visits = [_Steps(*(getattr(entry.visit, name) for name in _Steps._fields)) for entry in batch.tape]
                 return self._stack(visits), batch.g.astype(self.dtype), nodes.astype(self.dtype)
 
             return simulate
@@ -149,9 +154,7 @@ class Trainer:
                 self.weights, self._moments, self._bases, batch, settings
             )
             self.weights = Weights(self.weights.frame, parameters)
-            if (
-                earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))
-            ) is not None:
+            if (earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))) is not None:
                 (self.weights, self._moments, self._bases), self.rate = earlier, self.rate / 2
             return loss, value
 
@@ -159,24 +162,19 @@ class Trainer:
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
         if last.iteration > first.iteration:
             self.pace = (
-                (last.seconds - first.seconds)
-                / (last.iteration - first.iteration)
-                * self.iterations
-                / self.work
+                (last.seconds - first.seconds) / (last.iteration - first.iteration) * self.iterations / self.work
             )
 
     def _warm(self, nodes: np.ndarray) -> None:
         """Compile the gradient step beside the simulator's programs, from a batch of the right shape."""
-        simulator, zeros = (
-            self.simulator,
-            lambda *shape: np.zeros((len(nodes), self.simulator.size, *shape), self.dtype),
-        )
-        process = simulator.problem.process
+        simulator, process = self.simulator, self.scheme.problem.process
+
+        def zeros(*shape: int) -> Any:
+            return np.zeros((len(nodes), simulator.size, *shape), self.dtype)
+
         lag = zeros(process.noises) if "x" in self.scheme.structure.driver.uses else None
-        visits = Visit(
-            zeros(process.dim), zeros(), None, lag, zeros(), zeros(), zeros(process.noises), zeros()
-        )  # type: ignore[arg-type]
-        batch = visits, zeros()[0], nodes.astype(self.dtype)
+        steps = _Steps(zeros(process.dim), lag, zeros(process.noises), zeros(), zeros())
+        batch = steps, zeros()[0], nodes.astype(self.dtype)
         self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
         simulator.warm(self.weights)
 
@@ -185,9 +183,7 @@ class Trainer:
         visits, g, nodes = batch
         take = lambda array: jax.lax.dynamic_slice_in_dim(array, part.astype(int) * _MINIBATCH, _MINIBATCH, 1)
         visits, g = jax.tree.map(take, visits), take(g[None])[0]
-        objective = lambda parameters: self._loss(
-            Weights(weights.frame, parameters), visits, g, Node(*nodes.T)
-        )
+        objective = lambda parameters: self._loss(Weights(weights.frame, parameters), visits, g, Node(*nodes.T))
         (loss, value), gradients = jax.value_and_grad(objective, has_aux=True)(weights.parameters)
         norm = optax.tree.norm(gradients)
         parameters: Parameters = {}
@@ -197,7 +193,7 @@ class Trainer:
             parameters[name] = weights.parameters[name] - rate * direction
         return parameters, moments, loss, value
 
-    def _loss(self, weights: Weights, visits: Visit, g: Array, nodes: Node) -> tuple[Array, Array]:
+    def _loss(self, weights: Weights, visits: _Steps, g: Array, nodes: Node) -> tuple[Array, Array]:
         """The squared gap between the network's u and each path's value from there on, and its u at x0.
 
         The paths and the linearisation are data. Farther ahead than about half the horizon, the network's
@@ -212,9 +208,7 @@ class Trainer:
             )
             return local.value, self.scheme.martingale(lagged(local, lag), volatility, noise, node.step)
 
-        values, martingales = jax.vmap(jax.vmap(read, (None, 0, 0, 0)))(
-            nodes, visits.state, visits.lag, visits.noise
-        )
+        values, martingales = jax.vmap(jax.vmap(read, (None, 0, 0, 0)))(nodes, visits.state, visits.lag, visits.noise)
 
         def back(y: Array, row: tuple) -> tuple[Array, Array]:
             value, martingale, half, source, keep = row

@@ -1,0 +1,55 @@
+"""Run a user's function in the precision of its arguments, whatever the precision of its constants.
+
+NumPy constants are double, and would make everything they touch double. JAX also remembers what it made of a
+NumPy array for as long as a traced program holds it, and fails if it then meets that array with 64-bit floats
+switched the other way. Replaying the traced function on copies of its constants avoids both.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+#: Operations that mean the same in every precision. Any other keeps the precision that it was traced in.
+_PORTABLE = frozenset(
+    "add sub neg mul div dot_general reduce_sum cumsum broadcast_in_dim reshape squeeze transpose slice "  # noqa: SIM905
+    "concatenate stack convert_element_type select_n abs max min reduce_max reduce_min pow integer_pow square "
+    "sqrt rsqrt exp expm1 log log1p logistic sin cos tan atan sinh cosh tanh asinh erf erfc".split()
+)
+
+
+def in_precision(function: Callable[..., Any], arguments: dict[str, Any], dtype: np.dtype) -> jax.Array:
+    program = jax.make_jaxpr(lambda arguments: function(**arguments))(arguments)
+    (result,) = _replay(program, jax.tree.leaves(arguments), dtype)
+    return jnp.asarray(result, dtype)
+
+
+def _cast(value: Any, dtype: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = np.array(value)
+    if not jnp.issubdtype(jnp.result_type(value), jnp.floating):
+        return value
+    return value.astype(dtype) if isinstance(value, jax.Array) else np.asarray(value, dtype)
+
+
+def _replay(program: Any, arguments: Sequence[Any], dtype: np.dtype) -> list[Any]:
+    jaxpr = program.jaxpr
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments], strict=True))
+    read = lambda atom: atom.val if isinstance(atom, Literal) else values[atom]
+    for equation in jaxpr.eqns:
+        primitive, settings = equation.primitive, dict(equation.params)
+        if primitive.name == "jit":
+            results = _replay(settings["jaxpr"], [read(atom) for atom in equation.invars], dtype)
+        else:
+            portable = primitive.name in _PORTABLE
+            for name in ("new_dtype", "preferred_element_type", "out_dtype") if portable else ():
+                if settings.get(name) is not None and jnp.issubdtype(settings[name], jnp.floating):
+                    settings[name] = dtype
+            operands = [_cast(read(atom), dtype if portable else atom.aval.dtype) for atom in equation.invars]
+            result = primitive.bind(*operands, **primitive.get_bind_params(settings))
+            results = result if primitive.multiple_results else [result]
+        values.update(zip(equation.outvars, results, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]

@@ -1,0 +1,15 @@
+import jax
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_cache(tmp_path_factory):
+    """Most of a small solve is compilation, and runs that differ only in their seed share every program."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield

@@ -1,0 +1,38 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import backtilt as bt
+
+NOISE = bt.Brownian(np.zeros(3), [1.0, 2.0, 4.0])
+
+
+@pytest.mark.usefixtures("x64")
+def test_a_driver_takes_what_it_names_and_the_discount_joins_it():
+    driver = lambda grad, u, t, scale=10: scale * grad[2] + u**2 + t
+    point = jnp.array(0.25), jnp.ones(3), jnp.array(3.0), jnp.array([0, 0, 8.0])
+    backward = bt.PDE(NOISE, 1.0, terminal=jnp.sum, driver=driver, discount=lambda x: x[0] / 3)
+    assert backward.f(*point) == pytest.approx(20 + 9 + 0.25 - 1)
+    assert bt.PDE(NOISE, 1.0, initial=lambda y: y[0], driver=driver).f(*point) == pytest.approx(20 + 9 + 0.75)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "exactly one of terminal"),
+        ({"terminal": 1, "initial": 1}, "exactly one of terminal"),
+        ({"terminal": lambda x: x**2}, "terminal: must give one number, got a vector of length 3"),
+        ({"terminal": lambda x: x[3]}, "out of bounds.*count from 0"),
+        ({"terminal": lambda x: np.exp(x).sum()}, "jax.numpy"),
+        ({"terminal": lambda x: 1 if x[0] > 0 else 0}, "jnp.where"),
+        ({"terminal": lambda x: 1j * x[0]}, "real numbers"),
+        ({"terminal": 1, "driver": lambda gradient: 0}, "driver: takes an argument 'gradient'.*Did you mean 'grad'"),
+        ({"terminal": 1, "discount": lambda u: u}, "discount: takes an argument 'u'"),
+        ({"terminal": 1, "driver": lambda z: z @ np.ones(4)}, "driver: failed with TypeError"),
+        ({"terminal": 1, "horizon": np.inf}, "horizon: must be a finite number above 0"),
+        ({"terminal": 1, "process": "brownian"}, "process: must be a Brownian"),
+    ],
+)
+def test_bad_problems_are_refused_by_name(arguments, message):
+    with pytest.raises(bt.InputError, match=message):
+        bt.PDE(**{"process": NOISE, "horizon": 1.0} | arguments)
