@@ -117,7 +117,7 @@ def test_widening_keeps_the_function_and_single_precision_stays_single(run):
     network, weights, point = Network(problem, structure), Weights(frame, parameters), (jnp.array(0.4), jnp.ones(4))
     before, after = (jax.jit(network)(w, *point) for w in (weights, widen(weights, rng)))
     assert "temperature" in parameters
-    assert (after.value, *after.z) == pytest.approx((before.value, *before.z))
+    assert np.append(after.value, after.z) == pytest.approx(np.append(before.value, before.z))
 
     single = jax.tree.map(
         lambda leaf: np.asarray(leaf, np.float32), (weights, Node(0.4, 0.3, 0.2, 0.2), *[point[1]] * 2, 0.5)
