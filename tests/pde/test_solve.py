@@ -140,6 +140,27 @@ def test_a_long_horizon_under_a_discount():
     check(bt.solve(problem, rtol=3e-3), 1 + 3.5 / 2.5, [4 / 2.5], rtol=3e-3)
 
 
+def test_a_fast_transient_cannot_hide_before_the_first_step():
+    process = bt.OrnsteinUhlenbeck([3.0], 0.1, reversion=1.0)
+    problem = bt.PDE(process, 2000.0, terminal=0, driver=lambda x: x[0] ** 2)
+    check(bt.solve(problem, rtol=0.02), 10 + 8.995 / 2, rtol=0.02)
+
+
+def test_a_stiff_diffusion_gets_steps_that_are_stable():
+    process = bt.Diffusion([1.0], 1.0, drift=lambda x: -5 * x)
+    check(bt.solve(bt.PDE(process, 20.0, terminal=lambda x: x[0] ** 2), rtol=0.1), 0.1, rtol=0.1)
+
+
+def test_a_flat_root_does_not_silence_the_slopes_of_other_terms():
+    terminal = lambda x: 10 + x.sum() + jnp.linalg.norm(jnp.maximum(x - 9, 0))
+    check(bt.solve(bt.PDE(bt.Brownian([0.0, 0.0]), 1.0, terminal=terminal)), 10, [1, 1])
+
+
+def test_a_ramp_that_no_path_lands_on_still_has_a_delta():
+    problem = bt.PDE(bt.Brownian([0.0]), 1.0, terminal=lambda x: jnp.clip(x[0] / 1e-6, 0, 1))
+    check(bt.solve(problem, rtol=0.05), 0.5, [norm.pdf(0)], rtol=0.05)
+
+
 def test_a_cancellation_converges_and_says_so_and_singular_noise_still_gives_the_gradient():
     solution = bt.solve(bt.PDE(bt.Brownian([0.0, 0.0], [1.0, 0.0]), 1.0, terminal=lambda x: x[0] + 3 * x[1]))
     assert solution.estimate.status == "converged"

@@ -151,8 +151,8 @@ def _wanted(key: str, function: Callable[..., Any], offered: list[str]) -> dict[
 def guarded(value: Any) -> Any:
     """The identity, through which a derivative that is not finite passes as 0.
 
-    Automatic differentiation gives NaN where a function has a kink or is flat in earnest, as norm(z) at 0
-    and sqrt(maximum(x, 0)) below 0. Zero is a valid slope at both.
+    Automatic differentiation gives NaN at singular points, as of x/norm(x) at 0, and one such path would spoil a
+    whole batch.
     """
     return value
 

@@ -2,7 +2,8 @@
 
 NumPy constants are double, and would make everything they touch double. JAX also remembers what it made of a
 NumPy array for as long as a traced program holds it, and fails if it then meets that array with 64-bit floats
-switched the other way. Replaying the traced function on copies of its constants avoids both.
+switched the other way. Replaying the traced function on copies of its constants avoids both, and is the
+place to give roots a finite slope at 0.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,6 +36,16 @@ def _cast(value: Any, dtype: Any) -> Any:
     return value.astype(dtype) if isinstance(value, jax.Array) else np.asarray(value, dtype)
 
 
+def _flat_unless(value: Any, regular: Callable[[Any], Any]) -> Any:
+    """The identity, with no slope where a root of the value has none that is finite.
+
+    Otherwise 0·∞ from one term, as in sqrt(maximum(x, 0)) below 0, would spoil the slopes of all the others.
+    """
+    identity = jax.custom_jvp(lambda value: value)
+    identity.defjvp(lambda values, slopes: (identity(*values), jnp.where(regular(*values), slopes[0], 0)))
+    return identity(value)
+
+
 def _replay(program: Any, arguments: Sequence[Any], dtype: np.dtype) -> list[Any]:
     jaxpr = program.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments], strict=True))
@@ -49,6 +60,10 @@ def _replay(program: Any, arguments: Sequence[Any], dtype: np.dtype) -> list[Any
                 if settings.get(name) is not None and jnp.issubdtype(settings[name], jnp.floating):
                     settings[name] = dtype
             operands = [_cast(read(atom), dtype if portable else atom.aval.dtype) for atom in equation.invars]
+            if primitive.name == "sqrt":
+                operands[0] = _flat_unless(operands[0], lambda base: base > 0)
+            elif primitive.name == "pow" and not (isinstance(operands[1], np.ndarray) and (operands[1] >= 1).all()):
+                operands[0] = _flat_unless(operands[0], lambda base: base != 0)
             result = primitive.bind(*operands, **primitive.get_bind_params(settings))
             results = result if primitive.multiple_results else [result]
         values.update(zip(equation.outvars, results, strict=True))

@@ -21,13 +21,14 @@ from backtilt.errors import InputError, suggest
 from backtilt.models.arguments import guarded, number, numbers, whole
 from backtilt.pde.deep.paths import Simulator, normals, seed_from
 from backtilt.pde.deep.pilot import Pilot
+from backtilt.pde.deep.plain import KNOTS
+from backtilt.pde.deep.sampler import Sampler
 from backtilt.pde.deep.scheme import Local, choose_scheme
 from backtilt.pde.deep.scout import Scout
-from backtilt.pde.deep.survey import Survey
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import analyse
-from backtilt.pde.training import descend
+from backtilt.pde.training import StageClock, descend
 
 _OPTIMIZERS = {"adam": optax.adam, "sgd": optax.sgd}
 _MAX_ENTRIES = 100_000_000
@@ -98,16 +99,11 @@ class DeepClassic:
         run.activity = "training"
         parameters = self._train(model, model.initialise(sizes, run.generator()), run)
         simulator = Simulator(choose_scheme(problem, structure, model.field), run, pilot.dtype, pilot.decay)
-        survey = Survey(
-            simulator,
-            model.freeze(parameters, run.generator()),
-            scout,
-            self.steps,
-            4 if pilot.substeps == 1 else 24 * pilot.substeps,
-        )
-        while survey.report().status != "converged" and survey.improve():
+        coarsest = 4 if pilot.substeps == 1 else (KNOTS - 1) * pilot.substeps
+        sampler = Sampler(simulator, model.freeze(parameters, run.generator()), scout, self.steps, coarsest)
+        while sampler.report().status != "converged" and sampler.improve():
             pass
-        survey.finish()
+        sampler.finish()
 
     def _train(self, model: "_Model", parameters: dict, run: Run) -> dict:
         rate = self.learning_rate or optax.cosine_decay_schedule(0.01, self.iterations, alpha=0.01)
@@ -131,7 +127,7 @@ class DeepClassic:
             run.trained_value = float(value) if np.isfinite(value) else None
             return loss, value
 
-        descend(run, self.iterations, draw, learn, deadline=_TRAINING_SHARE * run.time_limit)
+        descend(run, self.iterations, draw, learn, clock=StageClock(run, _TRAINING_SHARE * run.remaining))
         return parameters
 
 

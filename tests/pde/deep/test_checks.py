@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import backtilt as bt
-from backtilt.pde.deep import survey
+from backtilt.pde.deep import sampler
 
 NOISE = bt.Brownian(np.zeros(2))
 
@@ -22,6 +22,8 @@ NOISE = bt.Brownian(np.zeros(2))
             {"terminal": lambda x: jnp.minimum(x[0] ** 2, (x[0] - 6) ** 2 - 3), "driver": lambda z: -5 * z @ z},
             "a search found",
         ),
+        ({"terminal": lambda x: 10 + x[0] + 1e7 * (x[0] > 5.5), "driver": lambda z: -0.1 * z[0]}, "a search found"),
+        ({"terminal": lambda x: 10 + x[0], "driver": lambda x: 1e9 * (x[0] > 5.5)}, "a search found"),
         ({"terminal": lambda x: jnp.exp(0.6 * x[0] ** 2)}, "heavy-tailed|a search found"),
         ({"terminal": lambda x: 1 / jnp.abs(x[0])}, "heavy-tailed"),
         ({"terminal": lambda x: 0.6 * x[0] ** 2, "driver": lambda z: z @ z / 2}, "weights are degenerate"),
@@ -29,7 +31,7 @@ NOISE = bt.Brownian(np.zeros(2))
     ],
 )
 def test_unreliable(equation, reason, monkeypatch):
-    monkeypatch.setattr(survey, "PATIENCE", 1e6)
+    monkeypatch.setattr(sampler, "PATIENCE", 1e6)
     solution = bt.solve(bt.PDE(NOISE, 1.0, **equation), time_limit=8)
     estimate = solution.estimate
     assert (estimate.status, estimate.low, estimate.high, solution.gradient_estimate) == (

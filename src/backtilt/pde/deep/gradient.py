@@ -57,19 +57,24 @@ def choose_differentiator(simulator: Simulator, weights: Any, pilot: Pilot, cell
     if structure.jumps_inside or (structure.data.jumps and not pilot.invertible):
         return Differentiator(simulator, weights, Route.SCORE)
 
-    def noise(route: Route) -> float:
+    def trial(route: Route) -> Tally:
         differentiator = Differentiator(simulator, weights, route)
         nodes = differentiator.grid(0, min(2 * cells, simulator.max_cells))
         sample = lambda rng: differentiator(*simulator.walk(weights, [nodes], rng, taped=True))
-        deviations = np.concatenate(simulator.run.batches(sample, 2)).std(axis=0)
-        return float(np.nan_to_num(np.linalg.norm(deviations * pilot.scale), nan=np.inf, posinf=np.inf))
+        return Tally(np.concatenate(simulator.run.batches(sample, 2)) * pilot.scale)
 
-    options = {Route.PATHWISE: noise(Route.PATHWISE)}
-    if options[Route.PATHWISE] > pilot.spread / 2:
-        if pilot.invertible:
-            options[Route.SCORE] = 1.5 * noise(Route.SCORE)
-        if structure.needs_remainder:
-            options[Route.FROZEN] = 3 * noise(Route.FROZEN)
+    noise = lambda tally: float(np.nan_to_num(np.linalg.norm(tally.deviation), nan=np.inf, posinf=np.inf))
+    pathwise = trial(Route.PATHWISE)
+    options = {Route.PATHWISE: noise(pathwise)}
+    if pilot.invertible:
+        score = trial(Route.SCORE)
+        options[Route.SCORE] = 1.5 * noise(score)
+        # A ramp too narrow for any path to land on is a jump in all but name, and leaves the derivative quiet.
+        allowed = 4.5 * np.hypot(score.error, pathwise.error) + 0.1 * np.abs(score.mean)
+        if (np.abs(score.mean - pathwise.mean) > allowed).any():
+            return Differentiator(simulator, weights, Route.SCORE)
+    if structure.needs_remainder and min(options.values()) > pilot.spread / 2:
+        options[Route.FROZEN] = 3 * noise(trial(Route.FROZEN))
     return Differentiator(simulator, weights, min(options, key=options.__getitem__))
 
 

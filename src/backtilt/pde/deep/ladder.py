@@ -15,6 +15,7 @@ from backtilt.pde.deep.scheme import Tilt
 from backtilt.tally import TailTally, Tally
 
 _FIRST_PATHS = 2048
+_DIVERGING = 0.8  # the ratio of successive changes past which there is no convergence to speak of
 
 
 def _regress(targets: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -37,6 +38,7 @@ class Ladder:
             extrapolations that these give.
         deviations: the standard deviation of one sample, on each grid.
         spread: the same without the network's help.
+        extremes: the least and the greatest payoff.
         ends: where the last batch of paths ended.
         varied_g, varied_payoff: whether any two paths have differed.
     """
@@ -52,7 +54,7 @@ class Ladder:
         self.grids = [simulator.grid(cells * RATIO**level) for level in levels]
         self.correction, self.base, self.changes, self.size = TailTally(), TailTally(), Tally(), Tally()
         self.varied_g = self.varied_payoff = False
-        self.work = 0.0
+        self.work, self.extremes = 0.0, (math.inf, -math.inf)
         first = max(_FIRST_PATHS // simulator.size // (1 if problem.process.dim <= 256 else 2), 2)
         self._plan(self._walk(self.grids, first))  # these paths choose the weights below, so they do not count
         self.climb(first)
@@ -66,6 +68,7 @@ class Ladder:
         self.work += count * self.simulator.size * sum(map(len, grids))
         gather = lambda name: np.hstack([[getattr(batch, name) for batch in batches] for batches in rounds]).T
         payoffs = gather("payoff")
+        self.extremes = min(self.extremes[0], payoffs.min()), max(self.extremes[1], payoffs.max())
         self.ends = rounds[0][-1].end
         self.size.add(gather("size")[:, -1])
         self.varied_g |= bool(np.ptp(gather("g")) != 0)
@@ -159,19 +162,21 @@ class Ladder:
         return 1 / self.order
 
     def _bias(self, changes: np.ndarray) -> float:
-        first, second, between = changes
-        # The two extrapolations can agree by chance, so a share of the last correction always counts.
-        return max(self._caution * between, second / (RATIO**self.order - 1) / 4, second - first)
+        gain = 1 / (RATIO**self.order - 1)
+        (first, second, _), (first_error, second_error, _) = np.abs(self.changes.mean), self.changes.error
+        ratio = min(second / (first + first_error + 1e-300), _DIVERGING) * (second > 3 * second_error)
+        # The two extrapolations can agree by chance, so a share of the last correction always counts; and where the
+        # changes plainly shrink more slowly than assumed, so does the rest of their geometric series.
+        return max(self._caution * changes[2], max(gain / 4, 1.3 * (ratio / (1 - ratio) - gain)) * changes[1])
 
     @property
     def step_bias(self) -> float:
-        first, second, between = np.abs(self.changes.mean)
-        return self._bias(np.array([first + 2 * self.changes.error[1], second, between]))
+        return self._bias(np.abs(self.changes.mean))
 
     @property
     def sure_step_bias(self) -> float:
         """The part of `step_bias` that is not just noise, so that more paths would not remove it."""
-        return self._bias(np.maximum(np.abs(self.changes.mean) + 2 * self.changes.error * [1, -1, -1], 0))
+        return self._bias(np.maximum(np.abs(self.changes.mean) - 2 * self.changes.error, 0))
 
     @property
     def step_noise(self) -> float:
@@ -181,4 +186,4 @@ class Ladder:
     def diverging(self) -> bool:
         """Whether the value plainly changes no less on the last refinement than on the one before."""
         (first, second, _), (first_error, second_error, _) = np.abs(self.changes.mean), self.changes.error
-        return bool(second - 3 * second_error > 0.8 * (first + 3 * first_error))
+        return bool(second - 3 * second_error > _DIVERGING * (first + 3 * first_error))

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from backtilt.pde.deep.paths import RATIO
+from backtilt.pde.deep.sampler import Sampler
 from backtilt.pde.deep.scout import Scout
 from backtilt.pde.deep.survey import Doubt, Survey
 from backtilt.pde.deep.trainer import MAX_WIDTH, Trainer
@@ -37,56 +38,55 @@ class _Plan:
         self.trainer, self.scout, self.run = trainer, scout, run
         self.gain = 0.7  # the share of the remaining work that the next stage is expected to save
         self.failures = 0
-        self.survey = self._stage(
-            trainer.cells // (RATIO if scout.pilot.substeps == 1 else 1),
-            max(run.deadline / 2, min(run.seconds + 5, run.deadline)),
-        )
+        stiff = scout.pilot.substeps > 1  # then no coarser grid is stable
+        self.sampler = self._stage(trainer.cells // (1 if stiff else RATIO), 0.4 * run.remaining)
 
     def follow(self) -> None:
-        while self.survey.report().status != "converged":
-            survey = self.survey
+        while self.sampler.report().status != "converged":
+            sampler, trainer = self.sampler, self.trainer
             if self._should_train():
                 self._train()
-            elif self.trainer.dtype is np.float32 and survey.rounding > survey.target / 4 and self._time_left > 0:
-                self.trainer.rebuild(np.float64)
-                self.survey = self._survey(survey.ladder.cells)
-            elif not survey.improve():
+            elif trainer.dtype is np.float32 and sampler.survey.rounding > sampler.target / 4 and self._time_left > 0:
+                trainer.rebuild(np.float64)
+                self.sampler = self._sampler(sampler.survey.ladder.cells)
+            elif not sampler.improve():
                 break
-        self.survey.finish()
+        self.sampler.finish()
 
     @property
     def _time_left(self) -> float:
-        """Seconds, after allowing for one more survey."""
-        return self.survey.seconds_left - 2 * self.survey.seconds_for(self.survey.first_work)
+        """Seconds, after allowing for one more estimate."""
+        return self.sampler.seconds_left - 1.5 * self.sampler.first_seconds
 
     @property
     def _affordable_work(self) -> float:
         """A stage should leave time to use what it has learned, unless more paths alone would not help."""
-        share = 0.5 if math.isfinite(self.survey.work_needed()) else 0.7
+        share = 0.5 if math.isfinite(self.sampler.work_needed()) else 0.6
         return share * self._time_left / self.trainer.pace
 
     def _should_train(self) -> bool:
-        survey, work = self.survey, self.trainer.work
-        worthwhile = self.gain * (survey.work_needed() - survey.work) > 2 * work
+        sampler, work = self.sampler, self.trainer.work
+        worthwhile = self.gain * (sampler.work_needed() - sampler.work) > 2 * work
         return worthwhile and self.failures < _MAX_FAILURES and self._affordable_work > work
 
     def _train(self) -> None:
-        before, trainer, affordable = self.survey, self.trainer, self._affordable_work
-        kept, coarsest = copy.copy(trainer), before.ladder.cells * before.refinement
+        before, trainer, affordable = self.sampler.survey, self.trainer, self._affordable_work
+        kept, coarsest = copy.copy(trainer), before.ladder.cells * self.sampler.refinement(before.allowed)
         trainer.iterations *= 2
         if affordable > trainer.work:
             self._escalate(coarsest)
         trainer.iterations = min(trainer.iterations, int(trainer.iterations * affordable / trainer.work))
         coarsest = max(min(coarsest, 2 * trainer.cells), before.ladder.cells, trainer.cells // RATIO)
-        after = self._stage(coarsest, self.run.seconds + self._time_left)
+        sampler = self._stage(coarsest, self._time_left)
+        after = sampler.survey
         if _noise(after) < 3 * _noise(before):
-            kept_share = _noise(after) / _noise(before)
+            left = _noise(after) / _noise(before)
             if trainer.cells == kept.cells:
-                kept_share = max(kept_share, trainer.loss / (kept.loss + 1e-300))
+                left = max(left, trainer.loss / (kept.loss + 1e-300))
             if after.sure_remainder > after.allowed / 3:
-                kept_share = max(kept_share, after.sure_remainder / (before.parts.network + 1e-300))
-            self.survey, self.gain = after, min(max(1 - kept_share, 0.1), 0.8)
-            self.failures += kept_share > 0.9 and after.doubt in (Doubt.WEIGHTS, Doubt.REMAINDER)
+                left = max(left, after.sure_remainder / (before.parts.network + 1e-300))
+            self.sampler, self.gain = sampler, min(max(1 - left, 0.1), 0.8)
+            self.failures += left > 0.9 and after.doubt in (Doubt.WEIGHTS, Doubt.REMAINDER)
             return
         # Training has diverged: go back, and try again with smaller steps of both kinds.
         self.failures += 1
@@ -98,8 +98,9 @@ class _Plan:
     def _escalate(self, coarsest: int) -> None:
         """Train on finer steps if the estimate needs them, or if training has stalled and a finer grid behaves
         otherwise. If it has stalled for no such reason, widen the network."""
-        ladder, trainer = self.survey.ladder, self.trainer
-        if RATIO * coarsest >= 2 * trainer.cells and self.survey.remainder:
+        survey, trainer = self.sampler.survey, self.trainer
+        ladder = survey.ladder
+        if RATIO * coarsest >= 2 * trainer.cells and survey.remainder:
             coarse = True
         elif self.gain >= 0.5:
             return
@@ -115,23 +116,23 @@ class _Plan:
         elif trainer.width < MAX_WIDTH:
             trainer.widen()
 
-    def _stage(self, coarsest: int, deadline: float) -> Survey:
+    def _stage(self, coarsest: int, seconds: float) -> Sampler:
         self.run.activity = "training"
-        self.trainer.train(deadline)
-        return self._survey(coarsest)
+        self.trainer.train(seconds)
+        return self._sampler(coarsest)
 
-    def _survey(self, coarsest: int) -> Survey:
+    def _sampler(self, coarsest: int) -> Sampler:
         trainer = self.trainer
-        return Survey(trainer.simulator, trainer.weights, self.scout, trainer.cells, coarsest)
+        return Sampler(trainer.simulator, trainer.weights, self.scout, trainer.cells, coarsest)
 
 
 def _noise(survey: Survey) -> float:
-    """The variance of a sample times its cost, on the best grid. For a tilt it is that of the log-weights,
-    since degenerate weights hide their own."""
+    """The variance of a sample times its cost, on the best grid; a finer ladder is forgiven part of its cost.
+
+    For a tilt it is the variance of the log-weights, since degenerate weights hide their own.
+    """
     if survey.doubt is Doubt.NOT_FINITE:
         return math.inf
     ladder = survey.ladder
-    costs = np.array([len(nodes) for nodes in ladder.grids]) / ladder.cells ** (
-        0 if ladder.deviations.size == 1 else 0.5
-    )
+    costs = np.array([len(nodes) for nodes in ladder.grids]) / math.sqrt(ladder.cells)
     return float(np.min(ladder.deviations**2 * costs)) + 1e-300

@@ -15,7 +15,7 @@ from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Unsolvable
 from backtilt.pde.structure import Structure
 
-_MAX_SUBSTEPS = 256
+_MAX_SUBSTEPS = 64
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Pilot:
         end: the functions at the horizon.
         slopes: rough samples of the gradient of u in the state, one a row.
         substeps: the steps between two knots that the forward process needs to be stable.
-        decay: the least rate at which the driver discounts, if it does so at all times; otherwise 0.
+        decay: how fast the start's part in the answer fades, by a discount or a transient; grids follow it.
         curvature: c, were the driver's dependence on z that of (c/2)|z|².
         single_error: how far single precision moves g and the integral of f, on average.
         reach: how much g changes on these paths or, failing that, farther out. None if it is nowhere flat.
@@ -103,7 +103,7 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
         end,
         slopes,
         substeps,
-        decay=max(-float(reaction.rates.max()), 0),
+        decay=max(-float(reaction.rates.max()), _transient(plain, values, rng) if "x" in structure.driver.uses else 0),
         curvature=float(np.nan_to_num(np.median(bends), posinf=0, neginf=0)),
         single_error=float(np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf)),
         reach=_reach(plain, states[-1], end.g) if may_be_flat else None,
@@ -172,19 +172,38 @@ def _check_gradient(problem: PDE, states: np.ndarray, g: np.ndarray, rng: np.ran
 def _stable_paths(plain: PlainPaths, rng: np.random.Generator) -> tuple[np.ndarray, int]:
     """Paths at the knots, by the fewest steps whose spread agrees with that of twice as many."""
     states, substeps = plain.simulate(1, rng)[0], 1
-    if plain.problem.process.order == 1:
-        first = plain.advance(np.float64(0), plain.start, plain.no_z, np.float64(plain.problem.horizon * 1e-9))
-        if not np.isfinite(first).all():
-            raise InputError("process", "has a drift or a volatility that gives NaN or infinity at x0.")
-        extent = lambda paths: np.quantile(np.abs(paths - plain.start).max(axis=0), [0.9, 1], axis=0)
-        while substeps < _MAX_SUBSTEPS:
-            finer = plain.simulate(2 * substeps, rng)[0]
-            if np.isfinite(states).all() and (extent(states) <= [[1.5], [100]] * extent(finer)).all():
-                break
-            states, substeps = finer, 2 * substeps
-    if not np.isfinite(states).all():
-        raise Unsolvable(
-            f"the forward process gives non-finite values, even with {(KNOTS - 1) * substeps} steps. It may explode, "
-            "or step where its drift or volatility is undefined: write sqrt(maximum(x, 0)) for sqrt(x)."
-        )
-    return states, substeps
+    if plain.problem.process.order == 2 and np.isfinite(states).all():
+        return states, substeps
+    first = plain.advance(np.float64(0), plain.start, plain.no_z, np.float64(plain.problem.horizon * 1e-9))
+    if not np.isfinite(first).all():
+        raise InputError("process", "has a drift or a volatility that gives NaN or infinity at x0.")
+    extent = lambda paths: np.quantile(np.abs(paths - plain.start).max(axis=0), [0.9, 1], axis=0)
+    while substeps <= _MAX_SUBSTEPS:
+        finer = plain.simulate(2 * substeps, rng)[0]
+        sizes = np.stack([extent(states), extent(finer)])
+        # A coordinate that only others drive may stand still for some steps, so it is judged beside the widest.
+        agree = sizes.max(axis=0) <= [[1.5], [100]] * sizes.min(axis=0) + 1e-6 * sizes.min(axis=0).max()
+        if np.isfinite(sizes).all() and agree.all():
+            return states, substeps
+        states, substeps = finer, 2 * substeps
+    raise Unsolvable(
+        f"the forward process does not settle, or is not finite, even with {(KNOTS - 1) * substeps} steps. It may "
+        "explode; be very stiff, when an ornstein-uhlenbeck process would do; or step where its drift or volatility "
+        "is undefined: write sqrt(maximum(x, 0)) for sqrt(x)."
+    )
+
+
+def _transient(plain: PlainPaths, values: np.ndarray, rng: np.random.Generator) -> float:
+    """The rate of a change in the driver's mean that is over before the first nodes of a grid, or else 0."""
+    times = plain.problem.horizon / KNOTS / 4.0 ** np.arange(10)
+    normal = rng.standard_normal(plain.no_z.shape)
+    states = (plain.advance(np.float64(0), plain.start, np.sqrt(t) * normal, t) for t in times[2:])
+    means = np.array(
+        [plain.look(t, np.asarray(state), values[0]).f.mean() for t, state in zip(times[2:], states, strict=True)]
+    )
+    changes = np.abs(np.diff(means))
+    peak = int(np.argmax(np.nan_to_num(changes)))
+    matters = changes[peak] * times[3 + peak] > 1e-5 * np.abs(values[0]).mean()
+    # Where the mean is smooth in time, the changes shrink from the first on.
+    hidden = peak > 0 or changes[0] < 1.5 * changes[1]
+    return 0.1 / times[3 + peak] if matters and hidden else 0.0

@@ -60,9 +60,11 @@ class PlainPaths:
         point = state, np.zeros(self.size) if u is None else u, self.no_z if z is None else z
         return Look.of(self._lookers[dtype](dtype(t), *(part.astype(dtype) for part in point)))
 
-    def simulate(self, substeps: int, rng: np.random.Generator, push: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    def simulate(
+        self, substeps: int, rng: np.random.Generator, push: Any = 0.0, *, steered: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """States by knot, path and coordinate, and each path's total noise in standard deviations, whose mean is
-        `push`."""
+        `push`. If `steered`, paths also follow the driver's slope in z at z = 0."""
         steps = (KNOTS - 1) * substeps
         state, knots, total, step = (
             self.start,
@@ -73,7 +75,9 @@ class PlainPaths:
         for index in range(steps):
             self.run.check()
             normal = rng.standard_normal(total.shape) + push / steps**0.5
-            state, total = self.advance(index * step, state, np.sqrt(step) * normal, step), total + normal
+            drift = self.look((index + 0.5) * step, np.asarray(state)).drift if steered else 0
+            state = self.advance(index * step, state, np.sqrt(step) * normal + step * drift, step)
+            total = total + normal
             if (index + 1) % substeps == 0:
                 knots.append(np.asarray(state))
         return np.stack(knots), total / steps**0.5
@@ -96,6 +100,7 @@ class PlainPaths:
     def _cross(self, t: float, left: float, state: np.ndarray, y: np.ndarray) -> tuple[np.ndarray | None, Look]:
         """y after `left` more time, or None if most paths run away. A few may, though the solution is tame: they
         are held back."""
+        ceiling = 1e30 * max(np.abs(y).max(), 1)
         for _ in range(_MAX_SUBSTEPS):
             found = self.look(t, state, y)
             rate = np.nan_to_num(found.rate)
@@ -105,7 +110,7 @@ class PlainPaths:
             bound = 30 * (np.abs(y) + np.median(np.abs(y)))
             change = step * np.nan_to_num(found.f) * growth
             y, left = y + np.where(rate * step > 1, np.clip(change, -bound, bound), change), left - step
-            if not np.abs(np.median(y)) < 1e30 * max(np.abs(found.g).max(), 1):
+            if not np.abs(np.median(y)) < ceiling:
                 break
             if left <= 0:
                 low, high = np.nanquantile(y, [0.1, 0.9])

@@ -9,16 +9,11 @@ import math
 import numpy as np
 
 from backtilt.pde.deep.gradient import Differentiator, Route
-from backtilt.pde.deep.paths import Entry, Simulator
+from backtilt.pde.deep.paths import Entry
 from backtilt.tally import Tally
 
 _TIMES, _PERIODS = 12, 3
 _LEAST_ROWS = 16
-
-
-def round_work(simulator: Simulator, cells: int, differentiated: bool) -> float:
-    """The cost of one round, in steps of one path."""
-    return simulator.size * (2 + _TIMES * (3 if differentiated else 1)) * (cells + 2)
 
 
 class Remainder:
@@ -55,7 +50,8 @@ class Remainder:
         gaps = np.stack(run.map(probe, [(index, run.generator()) for index in picks]), axis=1)
         periods = gaps[..., 0].reshape(count, _PERIODS, -1).sum(axis=2)
         self.tally.add(np.column_stack([periods, gaps.sum(axis=1)]))
-        self.work += round_work(simulator, self.cells, self._needs_z and self.differentiator.route is not Route.SCORE)
+        differentiated = self._needs_z and self.differentiator.route is not Route.SCORE
+        self.work += simulator.size * (2 + _TIMES * (3 if differentiated else 1)) * (self.cells + 2)
 
     @property
     def _needs_z(self) -> bool:

@@ -148,10 +148,10 @@ class Scheme(ABC):
         def before(state: Array) -> Array:
             following, visit = self.visit(weights, node, state, noise, jitter, response=response)
             middle = visit.half * value - self._differentiable(visit.martingale, share) + visit.source
-            slope = visit.half * gradient
-            if rough:
-                slope = (1 - share) * slope + share * self._score_in_state(node, visit, middle)
-            moved = stop_gradient(slope) @ (following - stop_gradient(following))
+            moved = _along((1 - share) * visit.half * gradient, following)
+            if rough:  # the likelihood ratio answers for the step's mean alone
+                mean = following - self.problem.process.volatility_at(node.t, visit.state).apply(noise)
+                moved += _along(share * self._score_in_state(node, visit, middle), mean)
             return visit.half * (middle + moved) + visit.source
 
         return jax.value_and_grad(before)(state)
@@ -178,6 +178,11 @@ class Scheme(ABC):
             u, z = _scale_derivative(u, response), _scale_derivative(z, response)
         value, rate, drift, slope_in_x = linearise(self.problem, self.structure, t, state, u, z)
         return rate, drift, value - rate * u - drift @ z, slope_in_x
+
+
+def _along(slope: Array, state: Array) -> Array:
+    """Zero, with this slope in the state."""
+    return stop_gradient(slope) @ (state - stop_gradient(state))
 
 
 def _scale_derivative(array: Array, factor: Any) -> Array:

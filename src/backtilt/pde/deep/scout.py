@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.arguments import guarded
+from backtilt.pde.deep.ladder import Ladder
 from backtilt.pde.deep.pilot import fly
 from backtilt.pde.deep.plain import KNOTS, PlainPaths
 from backtilt.pde.problem import PDE
@@ -22,7 +23,7 @@ from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure
 
 _SITES = 8
-_CLIMBS = 40
+_CLIMBS = 28
 
 
 @dataclass(frozen=True)
@@ -41,38 +42,55 @@ class Site:
 
 
 class Scout:
-    """Looks at the mean of the payoff if the driver has no z, and at that of e^{c·payoff} if it has (c/2)|z|²."""
+    """Holds the pilot, and searches when first asked.
+
+    It looks at the mean of the payoff if the driver is affine or has no z, and at that of e^{c·payoff} if it is
+    quadratic in z. For other drivers it cannot tell which places matter.
+    """
 
     def __init__(self, problem: PDE, structure: Structure, run: Run) -> None:
-        self._plain, self._exact = PlainPaths(problem, structure, run), structure.curvature is not None
+        self._plain, self._structure, self._rng = PlainPaths(problem, structure, run), structure, run.generator()
         self.pilot = fly(self._plain, structure)
-        degrees = {term.z for term in structure.driver.terms} - {0}
-        self._c = (structure.curvature or self.pilot.curvature) if degrees == {2} else 0.0
-        self._applies, self._rng = structure.data.uses and (self._c or not degrees), run.generator()
+        self._c = (structure.curvature or self.pilot.curvature) if structure.degree_in_z == 2 else 0.0
+        self._steered = any(term.z == 1 for term in structure.driver.terms)
+        self._sourced = "x" in structure.driver.uses
 
     @cached_property
     def _sites(self) -> list[Site]:
-        return self._visit(self._peaks(self._rng), self._rng) if self._applies else []
+        structure = self._structure
+        if (structure.data.uses or self._sourced) and (self._c or structure.affine or not structure.degree_in_z):
+            return self._visit(self._peaks(self._rng), self._rng)
+        return []
+
+    def _payoff(self, push: Array) -> Array:
+        """Roughly, along the path whose only noise is a steady push."""
+        problem, along = self._plain.problem, self._steered or self._sourced
+        process, level = problem.process, jnp.asarray(np.median(self.pilot.values[0]))
+        steps = (KNOTS - 1) * self.pilot.substeps if along or process.order == 1 else 1
+        step = jnp.asarray(problem.horizon / steps)
+
+        def advance(index: Array, walker: tuple[Array, Array]) -> tuple[Array, Array]:
+            state, total = walker
+            driver = lambda state, z: problem.f((index + 0.5) * step, guarded(state), level, z)
+            drift = jax.grad(driver, 1)(jax.lax.stop_gradient(state), 0 * push) if self._steered else 0
+            state = process.advance(index * step, state, step * (push / problem.horizon**0.5 + drift), step)
+            return state, total + step * driver(state, jnp.zeros_like(push)) if self._sourced else total
+
+        state, total = jax.lax.fori_loop(0, steps, advance, (jnp.asarray(process.state(process.x0)), 0 * step))
+        return total + problem.g(guarded(state))
 
     def _peaks(self, rng: np.random.Generator) -> list[np.ndarray]:
-        problem, pilot = self._plain.problem, self.pilot
-        process, steps = problem.process, 1 if problem.process.order == 2 else (KNOTS - 1) * pilot.substeps
-        step, typical = problem.horizon / steps, np.median(pilot.end.g)
-
-        def gain(push: Array) -> Array:
-            noise = push * problem.horizon**0.5 / steps
-            advance = lambda index, state: process.advance(index * step, state, noise, jnp.asarray(step))
-            g = problem.g(guarded(jax.lax.fori_loop(0, steps, advance, jnp.asarray(process.state(process.x0)))))
-            return self._c * g if self._c else jnp.log(jnp.abs(g - typical) + 1e-300)
-
-        evaluate = Program(jax.vmap(jax.value_and_grad(lambda push: gain(guarded(push)))))
+        process, count = self._plain.problem.process, 256 if self._plain.no_z.shape[1] <= 128 else 64
+        evaluate = Program(jax.vmap(jax.value_and_grad(lambda push: self._payoff(guarded(push)))))
+        typical = np.asarray(evaluate(np.zeros((count, process.noises)))[0])[0]
 
         def heights(pushes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             self._plain.run.check()
-            gains, slopes = map(np.asarray, evaluate(pushes))
+            payoffs, slopes = map(np.asarray, evaluate(pushes))
+            gains = self._c * payoffs if self._c else np.log(np.abs(payoffs - typical) + 1e-300)
+            slopes = np.nan_to_num(slopes * (self._c or 1 / (payoffs - typical)[:, None]), posinf=0, neginf=0)
             return np.where(np.isfinite(gains), gains, -np.inf) - np.sum(pushes**2, axis=1) / 2, slopes - pushes
 
-        count = min(self._plain.size, 256)
         starts = [rng.standard_normal((count, process.noises)) * np.linspace(1, 5, count)[:, None] for _ in range(2)]
         gains = np.concatenate([heights(start)[0] + np.sum(start**2, axis=1) / 2 for start in starts])
         best = np.concatenate(starts)[np.argsort(-gains)[: count // 2]]
@@ -101,7 +119,7 @@ class Scout:
         if not peaks:
             return []
         owners = np.arange(self._plain.size) % len(peaks)
-        states, totals = self._plain.simulate(self.pilot.substeps, rng, np.array(peaks)[owners])
+        states, totals = self._plain.simulate(self.pilot.substeps, rng, np.array(peaks)[owners], steered=self._steered)
         values = self._plain.react(states).values[0]
         usable = np.isfinite(values)
         return [
@@ -110,18 +128,25 @@ class Scout:
             if (mine := usable & (owners == index)).any()
         ]
 
-    def missed(self, value: float, ends: Array, count: int) -> float:
-        """How far the answer would move for what `count` paths do not reach. `ends` is where some of them ended."""
-        reach = math.sqrt(2 * math.log(count))  # in standard deviations
-        return max((self._beyond(site, value, np.asarray(ends), reach) for site in self._sites), default=0.0)
+    def missed(self, value: float, ladder: Ladder) -> float:
+        """How far the answer would move for what the ladder's paths have not come near."""
+        beyond = self._weight_beyond if self._c else self._payoff_beyond
+        return max((beyond(site, value, ladder) for site in self._sites), default=0.0)
 
-    def _beyond(self, site: Site, value: float, ends: np.ndarray, reach: float) -> float:
-        if not self._c:
-            excess = np.abs(site.values - np.median(self.pilot.values[0]))
-            return float(np.mean(excess * np.exp(site.log_ratios) * (site.progress > reach)))
+    def _payoff_beyond(self, site: Site, value: float, ladder: Ladder) -> float:
+        """The mean of what lies over a whole range outside the range of payoffs seen, on unusual paths."""
+        seen = np.append(self.pilot.values[0], ladder.extremes)
+        excess = np.maximum(np.abs(site.values - (seen.min() + seen.max()) / 2) - 1.5 * np.ptp(seen), 0)
+        return float(np.mean(excess * np.exp(site.log_ratios) * (site.progress > 2.5)))
+
+    def _weight_beyond(self, site: Site, value: float, ladder: Ladder) -> float:
+        """From the share of E e^{c·payoff} that lies past where steered paths end, toward the site."""
+        ends = np.asarray(ladder.ends)
         centre = ends.mean(axis=0)
         direction = (site.ends.mean(axis=0) - centre) / self.pilot.scale**2
-        outside = (site.ends - centre) @ direction > np.max((ends - centre) @ direction) * reach / 2.8
+        # `ends` is one batch, whose farthest is at about three standard deviations; all the paths reach farther.
+        reach = np.max((ends - centre) @ direction) * math.sqrt(2 * math.log(ladder.base.count)) / 2.8
+        outside = (site.ends - centre) @ direction > reach
         mass = np.sum(np.exp(self._c * (site.values - value) + site.log_ratios)[outside]) / len(outside)
         # For any other driver than the exact one this is rough, so it counts only if it outweighs all the rest.
-        return float(np.log1p(mass) / abs(self._c)) if self._exact or mass > 10 else 0.0
+        return float(np.log1p(mass) / abs(self._c)) if self._structure.curvature or mass > 10 else 0.0

@@ -17,9 +17,9 @@ from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.plain import KNOTS
 from backtilt.pde.deep.scheme import Node, choose_scheme, lagged
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run
+from backtilt.pde.run import Program, Run, Unsolvable
 from backtilt.pde.structure import Structure
-from backtilt.pde.training import descend
+from backtilt.pde.training import StageClock, descend
 
 MAX_WIDTH = 128
 _MAX_CELLS = 384
@@ -79,6 +79,11 @@ class Trainer:
         self.rate = _RATE / min(max(abs(pilot.curvature) * pilot.spread / 1.5, 1), 10)
         self.pace = math.inf  # seconds for a unit of work
         self.rebuild(pilot.dtype)
+        if self.cells > min(4 * self.simulator.max_cells, 1600):
+            raise Unsolvable(
+                f"the forward process is so stiff that training would need {self.cells} steps, more than fit in "
+                "memory. Use an ornstein-uhlenbeck process if it is one, or shorten the horizon."
+            )
 
     def reset(self) -> None:
         """Forget all training."""
@@ -116,8 +121,9 @@ class Trainer:
         with jax.enable_x64(True):
             return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, self.dtype), tree))
 
-    def train(self, deadline: float) -> None:
-        """One stage, in which the learning rate rises and falls to nearly nothing."""
+    def train(self, seconds: float) -> None:
+        """One stage, in which the learning rate rises and falls to nearly nothing. It ends early after
+        `seconds`, not counting compilation."""
         simulator, nodes = self.simulator, self.simulator.grid(self.cells)
         parts = simulator.size // _MINIBATCH
         if self._moments is None:
@@ -126,11 +132,11 @@ class Trainer:
             self.run.submit(self._warm, nodes)
         watch = _Watch((self.weights, self._moments, self._bases))
         checkpoints = len(self.run.history)
-        started = self.run.seconds
+        clock = StageClock(self.run, seconds)
 
         def rate(step: int) -> float:
             progress = (step + 0.5) / self.iterations
-            spent = (self.run.seconds - started) / max(deadline - started, 1e-3)
+            spent = clock.spent
             left = 1 - max(progress, min(spent, 0.9) if spent > 0.7 else 0)  # a stage that is cut short still settles
             return self.rate * (_FIRST_STAGE / self.iterations) ** 0.35 * min(progress / 0.08, 1, 1.4 * left)
 
@@ -158,7 +164,7 @@ class Trainer:
                 (self.weights, self._moments, self._bases), self.rate = earlier, self.rate / 2
             return loss, value
 
-        self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, deadline=deadline)
+        self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, clock=clock)
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
         if last.iteration > first.iteration:
             self.pace = (

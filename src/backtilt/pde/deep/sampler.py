@@ -1,0 +1,185 @@
+"""Spending paths on fixed weights, where they narrow the interval most."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from backtilt.estimate import Estimate
+from backtilt.pde.deep.gradient import Differentiator, Route, choose_differentiator, estimate_gradient
+from backtilt.pde.deep.ladder import Ladder
+from backtilt.pde.deep.paths import RATIO, Simulator
+from backtilt.pde.deep.remainder import Remainder
+from backtilt.pde.deep.scout import Scout
+from backtilt.pde.deep.surface import NetworkSurface
+from backtilt.pde.deep.survey import Doubt, Survey
+from backtilt.pde.solution import GradientEstimate
+
+#: Work, in steps of one path, that is spent on a doubt which more paths might clear.
+PATIENCE = 2e7
+_RARE = (Doubt.UNREACHED, Doubt.ELSEWHERE, Doubt.TAIL)
+_MAX_CELLS = 4096
+_GRACE = 2.0  # seconds past the limit that the gradient is worth
+
+
+class Sampler:
+    """`cells` is the grid that the weights were fitted on, and `coarsest` the first grid of the ladder."""
+
+    def __init__(self, simulator: Simulator, weights: Any, scout: Scout, cells: int, coarsest: int) -> None:
+        self.simulator, self.weights, self.cells = simulator, weights, cells
+        self.run, self.pilot, structure = simulator.run, scout.pilot, simulator.scheme.structure
+        self.run.activity, started = "estimating", self.run.seconds
+        self._surface = NetworkSurface(simulator, weights, invertible=self.pilot.invertible)
+        self.survey = Survey(Ladder(simulator, weights, coarsest), None, scout, self.run.tolerance)
+        self._discarded = 0.0
+        self._pace = math.inf  # seconds for a unit of work
+        self._timed(self.survey.ladder.sample, 2)
+        if structure.needs_remainder:
+            route = self._differentiator if structure.degree_in_z else Differentiator(simulator, weights, Route.SCORE)
+            self.survey.remainder = Remainder(route, cells, 16)
+        self.first_seconds = min(self.run.seconds - started, 2 * self.seconds_for(self.work))
+
+    @cached_property
+    def _differentiator(self) -> Differentiator:
+        return choose_differentiator(self.simulator, self.weights, self.pilot, self.cells)
+
+    @property
+    def work(self) -> float:
+        remainder = self.survey.remainder
+        return self._discarded + self.survey.ladder.work + (remainder.work if remainder else 0)
+
+    def report(self) -> Estimate:
+        """The estimate as it stands, which is also left with the run."""
+        self.run.estimate, self.run.allowed, self.run.surface = self.survey.estimate, self.survey.allowed, self._surface
+        return self.run.estimate
+
+    def _streams(self) -> np.ndarray:
+        """For the ladder, its base and the remainder: the noise that each adds, and the work that it has had."""
+        ladder, remainder, stretch = self.survey.ladder, self.survey.remainder, self.survey.ladder.stretch
+        noise = ladder.step_bias - ladder.sure_step_bias + ladder.step_noise
+        errors = np.array([ladder.correction.error, ladder.base.error])
+        climb, base = ladder.sampling * errors**2 / (errors @ errors + 1e-300)
+        return np.array([
+            [stretch * (climb + noise), ladder.correction.count * ladder.climb_cost],
+            [stretch * base + self.survey.unreached, ladder.base.count * ladder.sample_cost],
+            [self.survey.parts.network - self.survey.sure_remainder, remainder.work] if remainder else [0, 1],
+        ])  # fmt: skip
+
+    @property
+    def difficulty(self) -> float:
+        """The half-width that noise would leave after one unit of work, shared out at best."""
+        noise, work = self._streams().T
+        return float(np.sum((noise**2 * work) ** (1 / 3)) ** 1.5)
+
+    def work_needed(self) -> float:
+        """To reach the tolerance without more training, supposing that finer steps come free."""
+        doubt = self.survey.doubt
+        if doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS, Doubt.REMAINDER):
+            return math.inf
+        if doubt in _RARE:  # a better tilt may find its way there; a better control changes no path
+            return PATIENCE * (1 if self.survey.ladder.c else 0.1)
+        room = (
+            self.survey.allowed
+            - self.survey.sure_remainder
+            - min(self.survey.ladder.sure_step_bias + self.survey.rounding, self.survey.allowed / 4)
+        )
+        return float(np.square(self.difficulty / room)) if room > 0.2 * self.survey.allowed else math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return self.run.deadline - self.run.seconds
+
+    def seconds_for(self, work: float) -> float:
+        return work * self._pace
+
+    @property
+    def target(self) -> float:
+        """The half-width to aim for: the tolerance, unless it cannot be had in the time left."""
+        reachable = self.difficulty * math.sqrt(self._pace / max(self.seconds_left, 1e-3))
+        return max(self.survey.allowed, reachable)
+
+    def refinement(self, target: float) -> int:
+        """The factor by which the grids should be finer, for this half-width."""
+        survey = self.survey
+        bias = survey.ladder.stretch * survey.ladder.sure_step_bias
+        if bias > max(0.3 * target, survey.rounding) or survey.doubt is Doubt.STEP:
+            return 2 if bias < 2 * target else 3
+        return 1
+
+    def improve(self) -> bool:
+        """Do the one thing that narrows the interval most. False if nothing is left that would."""
+        survey, factor = self.survey, self.refinement(self.target)
+        ladder, remainder, doubt = survey.ladder, survey.remainder, survey.doubt
+        self.run.activity = "sampling"
+        if self.seconds_left <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
+            return False
+        if factor > 1 and factor * ladder.cells <= _MAX_CELLS and self._affords(2 * factor * ladder.first_work):
+            self._discarded += ladder.work
+            self.survey.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells)
+            return True
+        noise, work = self._streams().T
+        if doubt in _RARE:
+            if self.work > PATIENCE:
+                return False
+            climb = doubt is Doubt.TAIL and ladder.correction.unseen > ladder.base.unseen
+            choice = 0 if climb else 1
+        else:
+            fixed = self.survey.parts.total - noise.sum()
+            if doubt is Doubt.STEP or (fixed > self.survey.allowed and noise.sum() < fixed / 4):
+                return False
+            if doubt is Doubt.REMAINDER and self.survey.sure_remainder > noise[2]:
+                return False
+            choice = int(np.argmax(noise / work))
+        if choice < 2:
+            cost = self.simulator.size * (ladder.climb_cost, ladder.sample_cost)[choice]
+            batches = min(work[choice] / cost / 6, 3e5 / cost)
+            self._timed((ladder.climb, ladder.sample)[choice], 2 * math.ceil(batches / 2))
+            return True
+        assert remainder is not None
+        if remainder.wants_more_inner_paths and self._affords(4 * remainder.first_work):
+            self._discarded += remainder.work
+            self.survey.remainder = Remainder(remainder.differentiator, remainder.cells, 4 * remainder.inner)
+        else:
+            remainder.extend()
+        return True
+
+    def _affords(self, work: float) -> bool:
+        return self.seconds_for(work) < self.seconds_left
+
+    def _timed(self, action: Callable[[int], None], batches: int) -> None:
+        started, before = self.run.seconds, self.work
+        action(batches)
+        if self.work > before:
+            pace = (self.run.seconds - started) / (self.work - before)
+            self._pace = pace if self._pace == math.inf else 0.8 * self._pace + 0.2 * pace
+
+    def finish(self) -> None:
+        """Leave the estimate with the run, and the gradient too if the estimate stands and there is time."""
+        cells = min(self.survey.ladder.cells, max(self.simulator.max_cells // RATIO, 4), 32)
+        cells = max(cells, self.cells * (self.pilot.substeps > 1))  # a stiff process is stable on no coarser grid
+        needed = self.seconds_for(self.simulator.size * (12 * self.cells + 24 * cells))
+        if self.report().status != "unreliable" and needed < max(self.run.remaining, 0) + _GRACE:
+            self.run.activity = "gradient"
+            self.run.gradient = self._gradient(cells)
+
+    def _gradient(self, cells: int) -> GradientEstimate | None:
+        """None if paths cannot be differentiated and z does not determine ∇u, or if it is not finite."""
+        survey, process, scale = self.survey, self.simulator.problem.process, self.pilot.scale
+        route, network = self._differentiator.route, survey.parts.network
+        if route is Route.SCORE and not self.pilot.invertible:
+            return None
+        value, half_width = estimate_gradient(self._differentiator, cells, scale, max(self.work, 4e6))
+        # What moves the value by so much moves the gradient by about that over the distance that paths spread.
+        shift = 2 * network + survey.rounding + survey.unreached
+        # The network's error itself enters, and not its square, if the steering is frozen; and along a direction
+        # without noise, where the network's slope is never trained.
+        if route is Route.FROZEN or not self.pilot.invertible:
+            shift += math.sqrt(network * max(survey.ladder.spread, abs(survey.value) * (not self.pilot.invertible))) / 2
+        sizes = np.abs(value * scale)
+        half_width += shift * (sizes / (np.linalg.norm(sizes) + 1e-300) + sizes.size**-0.5) / scale
+        value, half_width = (process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width))
+        if not np.isfinite(value + half_width).all():
+            return None
+        return GradientEstimate(value, value - half_width, value + half_width)
