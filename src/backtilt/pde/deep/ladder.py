@@ -180,7 +180,7 @@ class Ladder:
 
     @property
     def step_noise(self) -> float:
-        return self._caution * float(self.changes.error[2])
+        return self._caution * QUANTILE * float(self.changes.error[2])
 
     @property
     def diverging(self) -> bool:

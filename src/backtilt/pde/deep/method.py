@@ -67,7 +67,8 @@ class _Plan:
     def _should_train(self) -> bool:
         sampler, work = self.sampler, self.trainer.work
         worthwhile = self.gain * (sampler.work_needed() - sampler.work) > 2 * work
-        return worthwhile and self.failures < _MAX_FAILURES and self._affordable_work > work
+        least = work if math.isfinite(sampler.work_needed()) else work / 2
+        return worthwhile and self.failures < _MAX_FAILURES and self._affordable_work > least
 
     def _train(self) -> None:
         before, trainer, affordable = self.sampler.survey, self.trainer, self._affordable_work

@@ -57,14 +57,14 @@ class Sampler:
 
     def _streams(self) -> np.ndarray:
         """For the ladder, its base and the remainder: the noise that each adds, and the work that it has had."""
-        ladder, remainder, stretch = self.survey.ladder, self.survey.remainder, self.survey.ladder.stretch
-        noise = ladder.step_bias - ladder.sure_step_bias + ladder.step_noise
+        survey, ladder, parts = self.survey, self.survey.ladder, self.survey.parts
         errors = np.array([ladder.correction.error, ladder.base.error])
-        climb, base = ladder.sampling * errors**2 / (errors @ errors + 1e-300)
+        climb = parts.sampling * (errors[0] / (math.hypot(*errors) + 1e-300)) ** 2
+        step = parts.time_step - ladder.stretch * ladder.sure_step_bias
         return np.array([
-            [stretch * (climb + noise), ladder.correction.count * ladder.climb_cost],
-            [stretch * base + self.survey.unreached, ladder.base.count * ladder.sample_cost],
-            [self.survey.parts.network - self.survey.sure_remainder, remainder.work] if remainder else [0, 1],
+            [climb + step, ladder.correction.count * ladder.climb_cost],
+            [parts.sampling - climb, ladder.base.count * ladder.sample_cost],
+            [parts.network - survey.sure_remainder, survey.remainder.work] if survey.remainder else [0, 1],
         ])  # fmt: skip
 
     @property
@@ -170,9 +170,15 @@ class Sampler:
         route, network = self._differentiator.route, survey.parts.network
         if route is Route.SCORE and not self.pilot.invertible:
             return None
-        value, half_width = estimate_gradient(self._differentiator, cells, scale, max(self.work, 4e6))
+        budget, norm = max(self.work, 4e6), lambda vector: np.linalg.norm(vector * scale)
+        value, half_width = estimate_gradient(self._differentiator, cells, scale, budget)
+        if route is not Route.SCORE and self.pilot.invertible and not norm(half_width) < 0.05 * norm(value):
+            # A derivative's heavy tail may show only in a larger sample than the one that chose it.
+            other = estimate_gradient(Differentiator(self.simulator, self.weights, Route.SCORE), cells, scale, budget)
+            if not norm(half_width) < 2 * norm(other[1]):
+                route, (value, half_width) = Route.SCORE, other
         # What moves the value by so much moves the gradient by about that over the distance that paths spread.
-        shift = 2 * network + survey.rounding + survey.unreached
+        shift = 3 * network + survey.rounding + survey.unreached
         # The network's error itself enters, and not its square, if the steering is frozen; and along a direction
         # without noise, where the network's slope is never trained.
         if route is Route.FROZEN or not self.pilot.invertible:

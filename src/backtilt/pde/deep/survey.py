@@ -84,17 +84,19 @@ class Survey:
         """The remainder is itself measured to first order, which serves less well the larger it is."""
         assert self.remainder is not None
         frozen = self.remainder.differentiator.route is Route.FROZEN
-        return 2 if frozen else 1 + min(4 * self.remainder.size / (self.ladder.spread + 1e-300), 1)
+        return 2 if frozen else min(0.5 + 6 * self.remainder.size / (self.ladder.spread + 1e-300), 2)
 
     @property
     def parts(self) -> Parts:
         ladder, remainder, stretch = self.ladder, self.remainder, self.ladder.stretch
-        network = (
-            self._caution * max(remainder.size, remainder.leftover) + QUANTILE * remainder.error if remainder else 0
-        )
+        # The three noises are independent, so they add as squares; each part gets its share of the result.
+        noises = np.array([ladder.sampling, ladder.step_noise, QUANTILE * remainder.error if remainder else 0])
+        sampling, step, network = stretch * noises * (noises / (math.hypot(*noises) + 1e-300))
+        if remainder:
+            network += self._caution * remainder.size + remainder.leftover
         return Parts(
-            sampling=float(stretch * ladder.sampling + self.unreached),
-            time_step=float(stretch * (ladder.step_bias + ladder.step_noise)),
+            sampling=float(sampling + self.unreached),
+            time_step=float(step + stretch * ladder.step_bias),
             network=float(network),
             rounding=float(self.rounding),
         )
@@ -104,8 +106,10 @@ class Survey:
         """The part of the network's error that only training can remove."""
         if (remainder := self.remainder) is None:
             return 0.0
-        noise = 2 * remainder.error + (remainder.leftover if remainder.wants_more_inner_paths else 0)
-        return self._caution * max(remainder.size - noise, 0)
+        size = remainder.size - 2 * remainder.error
+        if remainder.wants_more_inner_paths:
+            return self._caution * max(size - remainder.leftover, 0)
+        return self._caution * max(size, 0) + max(remainder.leftover - 2 * remainder.error, 0)
 
     @property
     def doubt(self) -> Doubt | None:
