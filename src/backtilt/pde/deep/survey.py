@@ -84,7 +84,7 @@ class Survey:
         """The remainder is itself measured to first order, which serves less well the larger it is."""
         assert self.remainder is not None
         frozen = self.remainder.differentiator.route is Route.FROZEN
-        return 2 if frozen else min(0.5 + 6 * self.remainder.size / (self.ladder.spread + 1e-300), 2)
+        return 2 if frozen else min(0.5 + 6 * self.remainder.size / (self.ladder.spread + 1e-300), 4)
 
     @property
     def parts(self) -> Parts:
