@@ -106,10 +106,13 @@ def estimate_gradient(
         signal = np.sqrt(np.maximum(norm(value) ** 2 - norm(error) ** 2, 0))
         bias = math.sqrt(max(norm(change) ** 2 - 4 * norm(change_error) ** 2, 0))
         room = run.remaining / (run.seconds - started)  # in rounds like the last
-        if bias > max(0.015 * signal, norm(error)) and room > 6 and RATIO**2 * cells <= simulator.max_cells:
+        coarse = bias > max(0.015 * signal, norm(error))
+        if coarse and room > 6 and RATIO**2 * cells <= simulator.max_cells:
             cells, tally = cells * RATIO, Tally()
             grids = [grids[1], differentiator.grid(0, cells * RATIO)]
             continue
-        for_goal, for_fair = (tally.count * cost * ((norm(error) / (g * signal)) ** 2 - 1) for g in (_GOAL, _FAIR))
-        if room < 1 or not ((for_goal > 0 and work < budget / 8) or (0 < for_fair < 4 * budget and work < budget)):
-            return value, QUANTILE * error + np.abs(change)
+        noise = norm(error) / signal
+        hopeful = noise < 0.3 or work < budget / 8 * (noise < 2)  # more paths cannot sharpen a gradient of zero
+        if room < 1 or not (hopeful and work < (budget if noise > _FAIR else budget / 8 if noise > _GOAL else 0)):
+            # Grids that should have been refined may be too coarse for the assumed order to hold.
+            return value, QUANTILE * error + np.abs(change) * (3 if coarse else 1)

@@ -1,0 +1,32 @@
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def run_example(page):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    names = {}
+    exec(code, names)
+    return names
+
+
+def test_the_readme_example():
+    names = run_example("README.md")
+    assert names["solution"].estimate.value == pytest.approx(4.5901617, rel=1e-3)
+    assert names["control"] == pytest.approx(0.01, rel=0.15)  # about 2x / E|X_T|², and E|X_T|² = 200
+
+
+def test_the_api_example():
+    names = run_example("docs/python.md")
+    assert names["solution"].estimate.status == "converged"
+    assert 0.5 < names["deltas"].sum() < names["hedge"].sum() < 1
+
+
+def test_links_between_pages_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([\w/-]+\.md)", page.read_text("utf-8"))]
+    assert len(links) > 5
+    assert [link for link in links if not link.exists()] == []
