@@ -75,17 +75,13 @@ class Sampler:
 
     def work_needed(self) -> float:
         """To reach the tolerance without more training, supposing that finer steps come free."""
-        doubt = self.survey.doubt
+        survey, doubt, allowed = self.survey, self.survey.doubt, self.survey.allowed
         if doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS, Doubt.REMAINDER):
             return math.inf
         if doubt in _RARE:  # a better tilt may find its way there; a better control changes no path
-            return PATIENCE * (1 if self.survey.ladder.c else 0.1)
-        room = (
-            self.survey.allowed
-            - self.survey.sure_remainder
-            - min(self.survey.ladder.sure_step_bias + self.survey.rounding, self.survey.allowed / 4)
-        )
-        return float(np.square(self.difficulty / room)) if room > 0.2 * self.survey.allowed else math.inf
+            return PATIENCE * (1 if survey.ladder.c else 0.1)
+        room = allowed - survey.sure_remainder - min(survey.ladder.sure_step_bias + survey.rounding, allowed / 4)
+        return float(np.square(self.difficulty / room)) if room > 0.2 * allowed else math.inf
 
     @property
     def seconds_left(self) -> float:

@@ -87,14 +87,7 @@ class Scheme(ABC):
         """A likelihood-ratio sample of z, where `surprise` is the path's value less the network's."""
 
     def visit(
-        self,
-        weights: Any,
-        node: Node,
-        state: Array,
-        noise: Array,
-        jitter: Array,
-        *,
-        response: Array | None = None,
+        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, *, response: Array | None = None
     ) -> tuple[Array, Visit]:
         """The next state, and the record. `noise` is a Brownian increment.
 
@@ -127,14 +120,7 @@ class Scheme(ABC):
         return process.advance(begins, after, noise, node.step), record
 
     def pull(
-        self,
-        weights: Any,
-        node: Node,
-        state: Array,
-        noise: Array,
-        jitter: Array,
-        later: tuple,
-        response: Array,
+        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, later: tuple, response: Array
     ) -> tuple[Array, Array]:
         """A path's value and gradient before a node, from the pair `later` that it has after.
 

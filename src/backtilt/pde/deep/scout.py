@@ -7,7 +7,7 @@ likelihood ratios tell how much lies beyond the estimator's reach. Finding nothi
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -98,16 +98,12 @@ class Scout:
         pushes[-3:] = [best[:size].mean(axis=0) for size in (4, 12, 36)]  # a jump has no slope to show the way
         (height, slope), strides = heights(pushes), np.full(count, 0.3)
         for climb in range(_CLIMBS):
-            partial = climb % 4 == 3  # moving only some coordinates lets a particle slide along a jump
-            trial = pushes + slope * (strides[:, None] if not partial else 0.7 * (rng.random(pushes.shape) < 0.4))
+            sliding = climb % 4 == 3  # moving only some coordinates lets a particle slide along a jump
+            trial = pushes + slope * (strides[:, None] if not sliding else 0.7 * (rng.random(pushes.shape) < 0.4))
             new_height, new_slope = heights(trial)
             better = new_height > height
-            pushes[better], height[better], slope[better] = (
-                trial[better],
-                new_height[better],
-                new_slope[better],
-            )
-            if not partial:
+            pushes[better], height[better], slope[better] = (trial[better], new_height[better], new_slope[better])
+            if not sliding:
                 strides = np.where(better, np.minimum(1.5 * strides, 1), strides / 3)
         peaks: list[np.ndarray] = []
         for push in pushes[np.argsort(-height)]:
@@ -130,16 +126,16 @@ class Scout:
 
     def missed(self, value: float, ladder: Ladder) -> float:
         """How far the answer would move for what the ladder's paths have not come near."""
-        beyond = self._weight_beyond if self._c else self._payoff_beyond
-        return max((beyond(site, value, ladder) for site in self._sites), default=0.0)
+        beyond = partial(self._weight_beyond, value) if self._c else self._payoff_beyond
+        return max((beyond(site, ladder) for site in self._sites), default=0.0)
 
-    def _payoff_beyond(self, site: Site, value: float, ladder: Ladder) -> float:
+    def _payoff_beyond(self, site: Site, ladder: Ladder) -> float:
         """The mean of what lies over a whole range outside the range of payoffs seen, on unusual paths."""
         seen = np.append(self.pilot.values[0], ladder.extremes)
         excess = np.maximum(np.abs(site.values - (seen.min() + seen.max()) / 2) - 1.5 * np.ptp(seen), 0)
         return float(np.mean(excess * np.exp(site.log_ratios) * (site.progress > 2.5)))
 
-    def _weight_beyond(self, site: Site, value: float, ladder: Ladder) -> float:
+    def _weight_beyond(self, value: float, site: Site, ladder: Ladder) -> float:
         """From the share of E e^{c·payoff} that lies past where steered paths end, toward the site."""
         ends = np.asarray(ladder.ends)
         centre = ends.mean(axis=0)
