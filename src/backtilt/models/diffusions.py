@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError, describe
-from backtilt.models.arguments import Function, guarded, like, numbers, require_vector, vector
+from backtilt.models.arguments import numbers, require_vector, vector
+from backtilt.models.functions import Function, guarded, like
 from backtilt.models.volatility import Volatility, correlate, count_noises
 
 MAX_DIM = 100_000

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError, describe
-from backtilt.models.arguments import Shape, like, numbers
+from backtilt.models.arguments import Shape, numbers
+from backtilt.models.functions import like
 
 MAX_ENTRIES = 25_000_000
 _ROUNDING = 1e-6  # correlations often arrive in single precision

@@ -18,7 +18,8 @@ import optax
 from jax import Array
 
 from backtilt.errors import InputError, suggest
-from backtilt.models.arguments import guarded, number, numbers, whole
+from backtilt.models.arguments import number, numbers, whole
+from backtilt.models.functions import guarded
 from backtilt.pde.deep.paths import Simulator, normals, seed_from
 from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.plain import KNOTS

@@ -5,8 +5,9 @@ from typing import Any
 from jax import Array
 
 from backtilt.errors import InputError
-from backtilt.models.arguments import Function, number
+from backtilt.models.arguments import number
 from backtilt.models.diffusions import Process
+from backtilt.models.functions import Function
 
 
 class PDE:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from backtilt.models.arguments import guarded
+from backtilt.models.functions import guarded
 from backtilt.pde.deep.scheme import Node, Scheme, Visit, linearise
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run

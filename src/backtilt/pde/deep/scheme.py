@@ -17,8 +17,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from backtilt.models.arguments import guarded
 from backtilt.models.diffusions import exprel
+from backtilt.models.functions import guarded
 from backtilt.models.volatility import Volatility
 from backtilt.pde.problem import PDE
 from backtilt.pde.structure import Structure

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from backtilt.models.arguments import guarded
+from backtilt.models.functions import guarded
 from backtilt.pde.deep.ladder import Ladder
 from backtilt.pde.deep.pilot import fly
 from backtilt.pde.deep.plain import KNOTS, PlainPaths
