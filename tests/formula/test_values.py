@@ -8,7 +8,8 @@ import jax
 import numpy as np
 import pytest
 
-from backtilt.formula import Entry, Namespace
+from backtilt import PDE, Brownian
+from backtilt.formula import AtPoints, Entry, Namespace
 from backtilt.formula.operations import FUNCTIONS
 
 X = np.array([0.5, -1.5, 2.0])
@@ -24,6 +25,10 @@ def read(source, definitions=None, **parameters):
 def trace(source, **parameters):
     formula = read(source, **parameters)
     return str(jax.make_jaxpr(lambda x: formula(x=x))(X))
+
+
+def terminal(source):
+    return PDE(Brownian(x0=np.zeros(3), volatility=1.0), 1.0, terminal=read(source)).g
 
 
 VALUES = {
@@ -79,6 +84,31 @@ def test_traced_and_folded_values_are_right(source, expected):
     np.testing.assert_allclose(folded, expected, rtol=1e-12, atol=1e-12)
 
 
+@pytest.mark.parametrize("source", VALUES)
+def test_numpy_gives_the_same_at_many_points_at_once(source):
+    source = f"sum(cos({source}\n))"
+    points = X + np.random.default_rng(0).uniform(-0.4, 0.4, (3, 3))
+    expected = [read(re.sub(r"\bx\b", "c", source), c=point) for point in points]
+    function = AtPoints(read(source), (3,))
+    np.testing.assert_allclose(function(points.T), expected, rtol=1e-10)
+    assert function(points[1]) == pytest.approx(expected[1], rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("max(x - 1, 0)", lambda x: np.maximum(x - 1, 0)),
+        ("max(x) + norm(x) + (x > 0)", lambda x: x + abs(x) + (x > 0)),
+        ("sum(x**i) + mean([x, 3])", lambda x: 2.5 + 1.5 * x + x**2),
+        ("interp(x, [0, 1, 2], [1, 3, 0])", lambda x: np.interp(x, [0, 1, 2], [1, 3, 0])),
+    ],
+)
+def test_a_formula_of_one_number_keeps_the_points_apart(source, expected):
+    formula = Namespace(3, None, {}, {}).read(Entry("key", source), {"x": ()})
+    points = np.random.default_rng(0).normal(size=(50_000, 2))
+    np.testing.assert_allclose(AtPoints(formula, ())(points), expected(points), atol=1e-12)
+
+
 def test_constants_keep_double_precision_and_leave_no_trace():
     assert read("(1 + 1e-12) - 1") == pytest.approx(1e-12, rel=1e-3, abs=0)
     assert "cos" not in trace("cos(i) @ x")
@@ -102,18 +132,17 @@ def test_continuous_functions_trace_without_a_choice(source):
 
 @pytest.mark.parametrize("source", ["norm(x)", "sqrt(norm(x))", "sum(sqrt(x))", "sum(maximum(x, 0)**0.5)"])
 def test_roots_are_flat_at_zero(source):
-    formula = read(source)
-    slope = jax.grad(lambda x: formula(x=x))
+    slope = jax.grad(terminal(source))
     first, second = jax.jit(lambda x: (slope(x), jax.jacfwd(slope)(x)))(np.zeros(3))
     assert not np.any(first)
     assert np.isfinite(second).all()
 
 
 def test_roots_keep_their_slope_elsewhere_and_are_nan_below_zero():
-    formula = read("sqrt(x)")
-    values, slopes = jax.jit(lambda x: jax.jvp(lambda x: formula(x=x), (x,), (x**0,)))(np.array([4, 1e-20, -1]))
+    points = np.outer([4, 1e-20, -1], np.ones(3))
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(terminal("sqrt(x[0])"))))(points)
     np.testing.assert_allclose(values, [2, 1e-10, np.nan], rtol=1e-6)
-    np.testing.assert_allclose(slopes[:2], [0.25, 5e9], rtol=1e-6)
+    np.testing.assert_allclose(slopes[:2, 0], [0.25, 5e9], rtol=1e-6)
 
 
 def test_logsumexp_has_the_softmax_as_its_gradient():

@@ -1,43 +1,30 @@
-"""Arithmetic that needs more than one library call. `xp` is NumPy for constants, and jax.numpy otherwise.
+"""Arithmetic that needs more than one library call. `xp` is the array library: NumPy, or jax.numpy in a trace.
 
 A solver must take a comparison in a function's trace for a possible jump, so continuous functions are written
 here without any.
 """
 
+import sys
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 
-@jax.custom_jvp
-def _root(value: Any) -> Any:
-    return jnp.sqrt(value)
-
-
-@_root.defjvp
-def _root_slope(values: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
-    # Paths often start at exactly 0, or are held there, where an infinite slope would turn into NaN.
-    root = _root(values[0])
-    flat = root == 0
-    return root, tangents[0] * jnp.where(flat, 0, 0.5 / jnp.where(flat, 1, root))
-
-
-def sqrt(xp: Any, value: Any) -> Any:
-    return np.sqrt(value) if xp is np else _root(value)
+def _jax(xp: Any) -> Any:
+    """JAX if it is tracing, and otherwise None: NumPy's callers never pay for importing it."""
+    return sys.modules["jax"] if xp is sys.modules.get("jax.numpy") else None
 
 
 def norm(xp: Any, value: Any) -> Any:
-    return sqrt(xp, xp.sum(value**2))
+    return xp.sqrt(xp.sum(value**2))
 
 
 def sigmoid(xp: Any, value: Any) -> Any:
-    return 1 / (1 + np.exp(-value)) if xp is np else jax.nn.sigmoid(value)
+    return jax.nn.sigmoid(value) if (jax := _jax(xp)) else 1 / (1 + np.exp(-value))
 
 
 def logsumexp(xp: Any, value: Any) -> Any:
-    top = xp.max(value if xp is np else jax.lax.stop_gradient(value))
+    top = xp.max(jax.lax.stop_gradient(value) if (jax := _jax(xp)) else value)
     return top + xp.log(xp.sum(xp.exp(value - top)))
 
 

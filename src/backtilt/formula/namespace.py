@@ -45,18 +45,19 @@ class Namespace:
     """Turns values into numbers or functions.
 
     A parameter is constant. A definition may use arguments, and is read afresh for each key that uses it.
-    Both may refer to one another in any order.
+    Both may refer to one another in any order. With no `dim` there is no `d` or `i`, and with no `horizon` no `T`.
     """
 
     def __init__(
-        self, dim: int, horizon: Entry, parameters: Mapping[str, Entry], definitions: Mapping[str, Entry]
+        self, dim: int | None, horizon: Entry | None, parameters: Mapping[str, Entry], definitions: Mapping[str, Entry]
     ) -> None:
         self._entries: dict[str, Entry] = {}
         for name, entry in (*parameters.items(), *definitions.items()):
             self._declare(name, entry)
         self._definitions = {_normal(name) for name in definitions}
-        self._entries["T"] = horizon
-        fixed = {"d": dim, "pi": math.pi, "i": np.arange(dim)}
+        if horizon is not None:
+            self._entries["T"] = horizon
+        fixed = {"pi": math.pi} if dim is None else {"d": dim, "pi": math.pi, "i": np.arange(dim)}
         self._constants = {name: Term.constant(value) for name, value in fixed.items()}
         self._budget = Budget()
         self._open: list[str] = []
@@ -128,6 +129,8 @@ class Namespace:
             return f"uses '{name}', but {scope.key} {limit}."
         if name in operations.FUNCTIONS:
             return f"uses the function '{name}' as a value. Call it, as in {name}(x)."
+        if name in ("d", "i"):
+            return f"uses '{name}', which needs a line such as dim = 10 before the first table."
         if name in _ALIASES:
             return f"uses the unknown name '{name}'. Did you mean '{_ALIASES[name]}'?"
         return f"uses the unknown name '{name}'. {suggest(name, [*offered, *self._constants, *self._entries])}"

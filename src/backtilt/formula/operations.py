@@ -34,7 +34,7 @@ _REDUCTIONS: dict[str, Kernel] = {
 }
 _OF_ONE: dict[str, Kernel] = {
     **{name: _library(name) for name in ("abs", "exp", "log", "log1p", "sin", "cos", "tan", "tanh", "arctan")},
-    "sqrt": kernels.sqrt,
+    "sqrt": _library("sqrt"),
     "sigmoid": kernels.sigmoid,
     "sign": _library("sign"),
 }

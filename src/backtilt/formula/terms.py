@@ -2,11 +2,10 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from backtilt.formula.syntax import Fault
@@ -69,29 +68,38 @@ class Formula:
     """A function for JAX to trace. It takes by name the arguments that it uses, and keeps their precision."""
 
     def __init__(self, term: Term) -> None:
-        self._terms = _in_order(term)
+        self.terms = _in_order(term)
         self._by_precision: dict[np.dtype, dict[Term, Any]] = {}
-        names = sorted({term.name for term in self._terms if term.name})
+        names = sorted({term.name for term in self.terms if term.name})
         self.__signature__ = inspect.Signature(
             [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
         )
 
     def __call__(self, **arguments: Any) -> Any:
+        import jax.numpy as jnp  # here, so that formulas which are never traced need no JAX
+
         dtype = jnp.result_type(float, *arguments.values())
-        values = dict(self._constants(dtype))
-        for term in self._terms:
+        return self.evaluate(jnp, self._constants(dtype), arguments, dtype)
+
+    @property
+    def shape(self) -> Shape:
+        return self.terms[-1].shape
+
+    def evaluate(self, xp: Any, constants: Mapping[Term, Any], arguments: Mapping[str, Any], dtype: Any) -> Any:
+        values = dict(constants)
+        for term in self.terms:
             if term.kernel:  # the cast also makes a number of a comparison
-                values[term] = term.kernel(jnp, *(values[operand] for operand in term.operands)).astype(dtype)
+                values[term] = term.kernel(xp, *(values[operand] for operand in term.operands)).astype(dtype)
             elif term.name:
                 values[term] = arguments[term.name]
-        return values[self._terms[-1]]
+        return values[self.terms[-1]]
 
     def _constants(self, dtype: np.dtype) -> dict[Term, Any]:
         """Made once for each precision, so that a program that calls this twice holds one copy of each."""
         if dtype not in self._by_precision:
             with np.errstate(over="ignore"):
                 self._by_precision[dtype] = {
-                    term: plain(term.value, dtype) for term in self._terms if term.value is not None
+                    term: plain(term.value, dtype) for term in self.terms if term.value is not None
                 }
         return self._by_precision[dtype]
 
