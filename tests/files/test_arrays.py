@@ -4,6 +4,7 @@ import pytest
 from backtilt.errors import InputError
 from backtilt.files import arrays
 from backtilt.files.arrays import read_array
+from backtilt.files.tables import delimited
 
 
 @pytest.mark.parametrize("start", [b"\xef\xbb\xbf", "Pondération\r\n".encode("cp1252")])
@@ -48,14 +49,15 @@ def test_a_header_that_promises_too_much_allocates_nothing(tmp_path):
     [
         ("cvo.csv", "Did you mean 'cov.csv'"),
         ("nowhere/cov.csv", "is not a file"),
-        ("cov.xlsx", "Export it as CSV"),
-        ("wide.csv", "again as UTF-8"),
+        ("cov.ods", "Export it as CSV"),
+        ("wide.csv", "again as CSV in UTF-8"),
         ("cov.csv", "over the limit"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, monkeypatch, name, message):
-    monkeypatch.setattr(arrays, "TABLE_MEGABYTES", 1)
+    monkeypatch.setattr(delimited, "MATRIX_MEGABYTES", 1)
     (tmp_path / "cov.csv").write_text("1.5\n" * 300_000)
-    (tmp_path / "wide.csv").write_text("1.5\n", encoding="utf-16")
+    np.save(tmp_path / "a.npy", np.zeros(9))
+    (tmp_path / "a.npy").rename(tmp_path / "wide.csv")
     with pytest.raises(InputError, match=message):
         read_array(tmp_path / name)

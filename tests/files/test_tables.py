@@ -1,12 +1,21 @@
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backtilt.errors import InputError
-from backtilt.files.tables import parse_table
+from backtilt.files.arrays import read_array
 
 MATRIX = [[1.5, -2.25], [0.125, 1234.5]]
+
+
+def parse_table(name, text, decimal=None):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, name)).write_bytes(text.encode())
+        return read_array(path, decimal)
 
 
 @pytest.mark.parametrize(
@@ -17,6 +26,7 @@ MATRIX = [[1.5, -2.25], [0.125, 1234.5]]
         "1.5\t-2.25\n0.125\t1234.5\n",
         "1.5|-2.25\n0.125|1234.5\n",
         "# seed 42\n 1.5e0  -2.25\n 1.25E-1 1234.5\n",
+        "Covariance of daily returns\n1.5 -2.25\n0.125 1234.5\n",
         "1,5;-2,25\n0,125;1234,5\n",
         "sep=;\n1,5;−2,25\n12,5 %;1.234,5\n",
         "1,5;-2,25\n0,125;1 234,5\n",
@@ -71,6 +81,8 @@ def test_what_has_two_readings_needs_the_decimal_mark(text, with_point, with_com
         ("weight\nabout 0.5\n1.5\n", "line 2: 'about 0.5' is not a number"),
         ("1.5;2,5\n", "'2,5' is not a number"),
         ("a,1.5\nb,2.5\nTotal,4\n", "line 3 looks like a total"),
+        ("1.5\n\n2.5\n", "line 2 is blank"),
+        ("name,v\nA,\nB,1.5\n", "line 2: a cell is empty"),
         ("0,1,2\n0.5,1.5,2.5\n", "may number the columns"),
         (",b,a\na,0.5,1\nb,2,0.5\n", "another order"),
     ],

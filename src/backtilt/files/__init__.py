@@ -1,1 +1,1 @@
-"""Problem files and tables become problems."""
+"""Problem files, distribution files and tables become problems and models."""

@@ -1,21 +1,13 @@
 """A problem file's tables and keys, checked, with settings applied and data files loaded."""
 
-import os
-import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from backtilt.errors import InputError, suggest
-from backtilt.files.catalogue import examples
-from backtilt.files.text import read_text
-from backtilt.files.values import Values
+from backtilt.files.sources import Contents, require_tables
 from backtilt.formula import Entry
-from backtilt.models.arguments import whole
-from backtilt.models.diffusions import MAX_DIM
-
-MEGABYTES = 8
 
 _COMMON = ("kind", "x0", "volatility", "correlation")
 KINDS = {
@@ -48,64 +40,22 @@ class Document:
     equation: dict[str, Entry]
 
 
-def find(source: str) -> Path:
-    """The file of that name or, failing that, the example."""
-    known = examples()
-    if source in known and not os.path.isfile(source):
-        return known[source]
-    if os.path.exists(source):
-        return Path(source)
-    hint = suggest(source, [*known, *map(str, sorted(Path().glob("*.toml")))])
-    raise InputError("", f"is neither a file nor a built-in example. {hint}")
-
-
-def read_document(path: Path, settings: Mapping[str, Any]) -> Document:
-    data = _parse(path)
+def read_document(path: Path, data: dict[str, Any], settings: Mapping[str, Any], max_dim: int) -> Document:
     _check_top(data)
     kind = _check_process(data["process"])
     _check_keys("equation", data["equation"], _EQUATION)
-    parameters = data.get("parameters", {})
-    for name in settings:
-        if name not in (*_SIZES, *parameters):
-            hint = suggest(name, [*parameters, *_SIZES])
-            raise InputError(name, f"cannot be set: only dim, horizon and [parameters] can. {hint}")
-
-    dim, values = _dim(settings.get("dim", data["dim"])), Values()
-
-    def entry(key: str, value: Any, name: str | None) -> Entry:
-        if name is not None and name in settings:  # a file that the caller names is where the caller is
-            return values.entry(key, settings[name], Path())
-        return values.entry(key, value, path.parent)
-
     del data["process"]["kind"]
-    tables = {
-        table: {
-            name: entry(f"[{table}] {name}", value, name if table == "parameters" else None)
-            for name, value in data.get(table, {}).items()
-        }
-        for table in _TABLES
-    }
-    return Document(dim, entry("horizon", data["horizon"], "horizon"), kind, **tables)
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    text = read_text("", path, MEGABYTES)
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            "",
-            f'is not valid TOML: {error}. Write key = 1.5 for a number, and key = "sqrt(2)" for a formula.',
-        ) from None
+    contents = Contents(path, data, settings, _SIZES)
+    tables = {table: contents.table(table) for table in _TABLES}
+    return Document(contents.dim(max_dim), contents.size("horizon"), kind, **tables)
 
 
 def _check_top(data: dict[str, Any]) -> None:
-    for name, value in data.items():
-        if name in _UNSUPPORTED:
-            raise InputError(f"[{name}]", f"is not supported. {_UNSUPPORTED[name]}")
-        if name in _TABLES and not isinstance(value, dict):
-            raise InputError(name, f"must be a table, under one line that reads [{name}].")
-    _check_keys(None, data, (*_SIZES, *_TABLES))
+    for name, advice in _UNSUPPORTED.items():
+        if name in data:
+            raise InputError(f"[{name}]", f"is not supported. {advice}")
+    require_tables(data, _TABLES)
+    _check_keys(None, data, (*_SIZES, *_TABLES, "distribution"))
     for name, example in {"dim": 100, "horizon": 1.0}.items():
         if name in data.get("parameters", ()):
             raise InputError(f"[parameters] {name}", _AT_THE_TOP)
@@ -143,10 +93,3 @@ def _check_keys(table: str | None, data: dict[str, Any], known: Collection[str])
         if name in HOMES:
             raise InputError(key, f"belongs under [{HOMES[name]}].")
         raise InputError(key, _AT_THE_TOP if name in _SIZES else f"is unknown. {suggest(name, known)}")
-
-
-def _dim(value: Any) -> int:
-    dim = whole("dim", int(value) if isinstance(value, float) and value.is_integer() else value)
-    if dim > MAX_DIM:
-        raise InputError("dim", f"is too large. The limit, set by memory, is {MAX_DIM:,}.")
-    return dim

@@ -2,17 +2,20 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from backtilt.errors import InputError, describe
-from backtilt.files.document import HOMES, Document, find, read_document
+from backtilt.files.document import Document, read_document
+from backtilt.files.naming import naming
+from backtilt.files.sources import find, is_table, read_toml
 from backtilt.formula import Entry, Namespace
 from backtilt.models.arguments import Shape, number, vector
-from backtilt.models.diffusions import Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
+from backtilt.models.diffusions import MAX_DIM, Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
 from backtilt.pde.problem import PDE
 
+_USE_BOUND = "There is no equation to solve: use `backtilt bound` for its model-risk bounds."
 _PROCESSES: dict[str, Any] = {
     "brownian": Brownian,
     "geometric": Geometric,
@@ -33,20 +36,18 @@ def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> PDE:
     """
     name = os.fspath(source)
     with naming(name):
-        return _problem(read_document(find(name), settings))
+        if is_table(name):
+            raise InputError("", f"is a table, not a problem. {_USE_BOUND}")
+        path = find(name)
+        data = read_toml(path)
+        if "distribution" in data:
+            raise InputError("", f"holds a [distribution], not a problem. {_USE_BOUND}")
+        return build_problem(path, data, settings)
 
 
-@contextmanager
-def naming(file: str) -> Iterator[None]:
-    """Give errors from inside the block the file's name, and the table in which their key stands."""
-    try:
-        yield
-    except InputError as error:
-        key = f"[{HOMES[error.key]}] {error.key}" if error.key in HOMES else error.key
-        raise InputError(f"{file}: {key}" if key else file, error.problem) from None
-
-
-def _problem(document: Document) -> PDE:
+def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any]) -> PDE:
+    """From a problem file's parsed text."""
+    document = read_document(path, data, settings, MAX_DIM)
     names = Namespace(document.dim, document.horizon, document.parameters, document.definitions)
     horizon = _horizon(names.read(Entry("horizon", "T")))
     process = _process(document, names)

@@ -8,11 +8,12 @@ import numpy as np
 
 from backtilt.errors import InputError, suggest
 from backtilt.files.arrays import read_array, real_array
+from backtilt.files.tables.table import require_mark
 from backtilt.formula import Entry, Source
 from backtilt.formula.terms import MAX_ENTRIES
 
 MAX_LOADED = 4 * MAX_ENTRIES
-_FILE_KEYS = ("file", "decimal")
+_FILE_KEYS = ("file", "decimal", "sheet")
 
 
 class Values:
@@ -46,12 +47,11 @@ def _file(key: str, value: dict[str, Any], folder: Path) -> np.ndarray:
     for option in value:
         if option not in _FILE_KEYS:
             raise InputError(key, f"has the unknown key {option!r}. {suggest(str(option), _FILE_KEYS)}")
-    name, decimal = value.get("file"), value.get("decimal")
+    name, decimal, sheet = map(value.get, _FILE_KEYS)
     if not isinstance(name, str | os.PathLike) or "\0" in str(name):
         raise InputError(key, 'must name its file, as in {file = "cov.csv"}.')
-    if decimal not in (None, ".", ","):
-        raise InputError(key, f'decimal must be "." or ",", got {decimal!r}.')
+    require_mark(key, decimal)
     try:
-        return read_array(folder / name, decimal)
+        return read_array(folder / name, decimal, None if sheet is None else str(sheet))
     except InputError as error:
-        raise InputError(key, f"{error.key} {error.problem}") from None
+        raise InputError(key, f"{Path(name).name} {error.problem}") from None

@@ -1,0 +1,157 @@
+"""A file with a `[distribution]` becomes a law."""
+
+import math
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from backtilt.errors import InputError, describe, suggest
+from backtilt.files.sources import Contents, require_tables
+from backtilt.files.tables.table import counted
+from backtilt.formula import AtPoints, Entry, Formula, Namespace
+from backtilt.formula.terms import MAX_ENTRIES, Shape
+from backtilt.models.arguments import real, vector
+from backtilt.models.laws import Distribution, Finite, Gaussian
+
+Law = Finite | Distribution | Gaussian
+
+MAX_DIM = math.isqrt(MAX_ENTRIES)
+_TABLES = ("distribution", "parameters", "definitions")
+_FINITE = ("values", "probabilities")
+_GAUSSIAN = ("mean", "covariance", "linear", "quadratic")
+#: What other libraries and textbooks call some of SciPy's distributions.
+_ALIASES = {
+    "normal": "norm",
+    "gaussian": "norm",
+    "exponential": "expon",
+    "lognormal": "lognorm",
+    "binomial": "binom",
+    "geometric": "geom",
+    "student": "t",
+    "weibull": "weibull_min",
+}
+
+
+def read_distribution(
+    path: Path, data: dict[str, Any], settings: Mapping[str, Any], observable: Entry | None
+) -> tuple[Law, str]:
+    """The law, and a line that describes it. `observable` replaces the file's."""
+    require_tables(data, _TABLES)
+    for key in data:
+        if key not in (*_TABLES, "dim"):
+            raise InputError(key, f"does not go beside [distribution]. {suggest(key, (*_TABLES, 'dim'))}")
+    name = data["distribution"].pop("name", None)
+    contents = Contents(path, data, settings, ("dim",))
+    dim = contents.dim(MAX_DIM) if "dim" in data or "dim" in settings else None
+    named = contents.table("parameters"), contents.table("definitions")
+    entries = contents.table("distribution")
+    own = entries.pop("observable", None)
+    names = Namespace(dim, None, *named)
+    reader = _Reader({key: names.read(entry) for key, entry in entries.items()}, named, observable or own)
+    try:
+        if name == "multivariate_normal":
+            law: Law = reader.gaussian(dim, "cov")
+        elif name is not None:
+            law = reader.scipy(name)
+        elif entries.keys() & _FINITE:
+            law = reader.finite()
+        elif entries.keys() & _GAUSSIAN:
+            law = reader.gaussian(dim, "covariance")
+        else:
+            _check_keys(entries, ("name", *_FINITE, *_GAUSSIAN), ())
+            raise InputError("[distribution]", 'needs values, or a name such as name = "expon", or a covariance.')
+    except InputError as error:
+        raise InputError(reader.key(error.key), error.problem) from None
+    return law, observing(reader.description, observable or own)
+
+
+def read_observable(
+    entry: Entry | None, shape: Shape, named: tuple[Mapping[str, Entry], Mapping[str, Entry]] = ({}, {})
+) -> AtPoints | None:
+    """A formula of a point x of this shape. `named` holds the parameters and the definitions."""
+    names = Namespace(math.prod(shape), None, *named)
+    names.check({"x": shape})
+    if entry is None:
+        return None
+    formula = names.read(entry, {"x": shape})
+    if not isinstance(formula, Formula):
+        raise InputError(entry.key, 'does not use x. Write a formula such as "max(x - 1, 0)".')
+    if math.prod(formula.shape) != 1:
+        problem = f"must give one number, got {describe(formula.shape)}. Reduce it, with a sum or a mean."
+        raise InputError(entry.key, problem)
+    return AtPoints(formula, shape)
+
+
+def observing(description: str, observable: Entry | None) -> str:
+    return description if observable is None else f"{description}, observing {' '.join(str(observable.source).split())}"
+
+
+class _Reader:
+    """Makes each kind of law from the table's numbers."""
+
+    def __init__(self, values: dict[str, Any], named: Any, observable: Entry | None) -> None:
+        self._values, self._named, self._observable = values, named, observable
+        self._keys = {"law": "[distribution]"} | ({"observable": observable.key} if observable else {})
+        self.description = ""
+
+    def key(self, argument: str) -> str:
+        """The place in the file of a law's argument."""
+        return self._keys.get(argument, f"[distribution] {argument}" if argument.isidentifier() else argument)
+
+    def finite(self) -> Finite:
+        _check_keys(self._values, _FINITE, ("values",))
+        values = {key: np.atleast_1d(value) for key, value in self._values.items()}
+        law = Finite(**values, observable=self._function(values["values"].shape[1:]))
+        chances = "with their probabilities" if "probabilities" in values else "equally likely"
+        self.description = f"{counted(len(values['values']), 'value')}, {chances}"
+        return law
+
+    def gaussian(self, dim: int | None, spelling: str) -> Gaussian:
+        """`spelling` is the covariance's key."""
+        _check_keys(self._values, [spelling if key == "covariance" else key for key in _GAUSSIAN], (spelling,))
+        self._keys["covariance"] = f"[distribution] {spelling}"
+        values = {"covariance" if key == spelling else key: value for key, value in self._values.items()}
+        mean = values.pop("mean", 0.0)
+        size = dim or next((len(value) for value in (mean, *values.values()) if np.ndim(value)), 1)
+        if size > MAX_DIM:
+            raise InputError("law", f"has {size:,} coordinates. The limit, set by memory, is {MAX_DIM:,}.")
+        law = Gaussian(vector("mean", mean, size), **values, observable=self._function((size,)))
+        self.description = f"a normal law in {counted(size, 'dimension')}"
+        return law
+
+    def scipy(self, name: Any) -> Distribution:
+        from scipy import stats  # slow to import, and needed nowhere else
+
+        families = {
+            key: family
+            for key, family in vars(stats).items()
+            if isinstance(family, stats.rv_continuous | stats.rv_discrete)
+        }
+        if not isinstance(name, str) or name not in families:
+            hint = suggest(_ALIASES.get(str(name).lower(), str(name)), families)
+            hint = hint if hint.endswith("?") else "Try expon, norm, lognorm, gamma, t or poisson."
+            raise InputError("name", f"{name!r} is not a scipy.stats distribution of one number. {hint}")
+        family = families[name]
+        shapes = (family.shapes or "").replace(",", " ").split()
+        known = [*shapes, "loc", *(["scale"] if isinstance(family, stats.rv_continuous) else [])]
+        _check_keys(self._values, known, shapes)
+        # The one family whose parameter is a vector: a chance for each trial.
+        values = {key: v if (name, key) == ("poisson_binom", "p") else real(key, v) for key, v in self._values.items()}
+        with np.errstate(all="ignore"):
+            law = Distribution(family(**values), observable=self._function(()))
+        self.description = f"scipy.stats.{name}({', '.join(f'{key}={value}' for key, value in values.items())})"
+        return law
+
+    def _function(self, shape: Shape) -> AtPoints | None:
+        return read_observable(self._observable, shape, self._named)
+
+
+def _check_keys(given: Collection[str], known: Collection[str], required: Collection[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise InputError(f"[distribution] {key}", f"is unknown here. {suggest(key, [*known, 'observable'])}")
+    for key in required:
+        if key not in given:
+            raise InputError(key, f"is missing. This distribution needs {' and '.join(required)}.")

@@ -1,0 +1,90 @@
+"""Any file that describes a baseline model becomes that model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from backtilt.errors import InputError
+from backtilt.files.columns import read_columns
+from backtilt.files.distributions import Law, observing, read_distribution, read_observable
+from backtilt.files.naming import naming
+from backtilt.files.sources import find, is_table, read_toml
+from backtilt.files.tables.table import counted
+from backtilt.formula import Entry
+from backtilt.models.samples import Samples
+
+if TYPE_CHECKING:
+    from backtilt.pde.problem import PDE
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model, and a line that says what was read."""
+
+    model: "Samples | Law | PDE"
+    description: str
+
+
+def read_model(
+    source: str | os.PathLike[str],
+    /,
+    *,
+    columns: Sequence[str] = (),
+    weights: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    count: int = 1,
+    observable: str | None = None,
+    independent: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> Source:
+    """The model in a table of samples, a distribution file, a problem file or a built-in example.
+
+    Args:
+        source: a path, or a name that `backtilt examples` lists.
+        columns, weights, decimal, sheet, count: for a table, as in `read_columns`.
+        observable: for a table or a distribution, a formula of a point x.
+        independent: for a table, that its rows do not depend on one another.
+        settings: for a TOML file, new values for its parameters.
+
+    Raises:
+        InputError: with a key that names the file, and the place in it or the option that does not suit it.
+    """
+    name, settings = os.fspath(source), settings or {}
+    entry = None if observable is None else Entry("--observable", observable)
+    for_tables = {
+        "--column": columns or None,
+        "--weights": weights,
+        "--decimal": decimal,
+        "--sheet": sheet,
+        "--independent": independent or None,
+    }
+    with naming(name):
+        if is_table(name):
+            _refuse({"--set": settings or None}, "a table of samples")
+            table = read_columns(name, columns, weights=weights, decimal=decimal, sheet=sheet, count=count)
+            function = read_observable(entry, table.values.shape[1:])
+            try:
+                samples = Samples(table.values, table.weights, observable=function, independent=independent)
+            except InputError as error:
+                raise InputError("--observable" if error.key == "observable" else "", error.problem) from None
+            return Source(samples, observing(table.description, entry))
+        path = find(name)
+        data = read_toml(path)
+        if "distribution" in data:
+            _refuse(for_tables, "a distribution")
+            return Source(*read_distribution(path, data, settings, entry))
+        _refuse(for_tables | {"--observable": observable}, "a problem file")
+        from backtilt.files.problems import build_problem  # imports JAX
+
+        problem = build_problem(path, data, settings)
+    return Source(
+        problem, f"a problem in {counted(problem.process.dim, 'dimension')}, with horizon {problem.horizon:g}"
+    )
+
+
+def _refuse(options: Mapping[str, Any], kind: str) -> None:
+    for option, value in options.items():
+        if value is not None:
+            raise InputError(option, f"does not apply to {kind}. Remove it.")

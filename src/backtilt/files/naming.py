@@ -1,0 +1,17 @@
+"""Errors name the file that caused them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from backtilt.errors import InputError
+from backtilt.files.document import HOMES
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Give errors from inside the block the file's name, and the table in which their key stands."""
+    try:
+        yield
+    except InputError as error:
+        key = f"[{HOMES[error.key]}] {error.key}" if error.key in HOMES else error.key
+        raise InputError(f"{file}: {key}" if key else file, error.problem) from None
