@@ -1,4 +1,4 @@
-"""High-dimensional semilinear PDEs and BSDEs, solved with an interval that holds."""
+"""High-dimensional semilinear PDEs and BSDEs, and bounds on model risk, with intervals that hold."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,29 +11,65 @@ if TYPE_CHECKING:
     from backtilt.models.diffusions import Diffusion as Diffusion
     from backtilt.models.diffusions import Geometric as Geometric
     from backtilt.models.diffusions import OrnsteinUhlenbeck as OrnsteinUhlenbeck
+    from backtilt.models.laws import Cumulant as Cumulant
+    from backtilt.models.laws import Distribution as Distribution
+    from backtilt.models.laws import Finite as Finite
+    from backtilt.models.laws import Gaussian as Gaussian
+    from backtilt.models.samples import Samples as Samples
     from backtilt.pde.classic import DeepClassic as DeepClassic
     from backtilt.pde.deep import Deep as Deep
     from backtilt.pde.problem import PDE as PDE
     from backtilt.pde.solution import Interrupted as Interrupted
     from backtilt.pde.solution import Solution as Solution
     from backtilt.pde.solve import solve as solve
+    from backtilt.risk.balls import KL as KL
+    from backtilt.risk.balls import AllRenyi as AllRenyi
+    from backtilt.risk.balls import ChiSquare as ChiSquare
+    from backtilt.risk.balls import CressieRead as CressieRead
+    from backtilt.risk.balls import Renyi as Renyi
+    from backtilt.risk.balls import Wasserstein as Wasserstein
+    from backtilt.risk.divergences import all_renyi_between as all_renyi_between
+    from backtilt.risk.divergences import relative_entropy as relative_entropy
+    from backtilt.risk.divergences import renyi_divergence as renyi_divergence
+    from backtilt.risk.quantities import Correlation as Correlation
+    from backtilt.risk.quantities import Moments as Moments
+    from backtilt.risk.quantities import Probability as Probability
+    from backtilt.risk.quantities import Quantile as Quantile
+    from backtilt.risk.quantities import RiskSensitive as RiskSensitive
+    from backtilt.risk.quantities import Shortfall as Shortfall
+    from backtilt.risk.quantities import Skewness as Skewness
+    from backtilt.risk.results import Bound as Bound
+    from backtilt.risk.results import Bounds as Bounds
+    from backtilt.risk.results import Curve as Curve
+    from backtilt.risk.results import Stress as Stress
+    from backtilt.risk.simple import moment_bounds as moment_bounds
+    from backtilt.stress import Drift as Drift
+    from backtilt.stress import bounds as bounds
+    from backtilt.stress import chernoff as chernoff
+    from backtilt.stress import rate_function as rate_function
+    from backtilt.stress import reverse_stress as reverse_stress
 
 # Names load on first use, so that `backtilt --help` and code that needs no network never import JAX.
-_HOMES = {
-    "Brownian": "models.diffusions",
-    "Deep": "pde.deep",
-    "DeepClassic": "pde.classic",
-    "Diffusion": "models.diffusions",
-    "Estimate": "estimate",
-    "Geometric": "models.diffusions",
-    "InputError": "errors",
-    "Interrupted": "pde.solution",
-    "OrnsteinUhlenbeck": "models.diffusions",
-    "PDE": "pde.problem",
-    "Solution": "pde.solution",
-    "read_problem": "files.problems",
-    "solve": "pde.solve",
+_NAMES = {
+    "errors": "InputError",
+    "estimate": "Estimate",
+    "files.problems": "read_problem",
+    "models.diffusions": "Brownian Diffusion Geometric OrnsteinUhlenbeck",
+    "models.laws": "Finite Distribution Gaussian Cumulant",
+    "models.samples": "Samples",
+    "pde.classic": "DeepClassic",
+    "pde.deep": "Deep",
+    "pde.problem": "PDE",
+    "pde.solution": "Interrupted Solution",
+    "pde.solve": "solve",
+    "risk.balls": "KL Renyi CressieRead ChiSquare AllRenyi Wasserstein",
+    "risk.divergences": "relative_entropy renyi_divergence all_renyi_between",
+    "risk.quantities": "Probability Quantile Shortfall RiskSensitive Moments Skewness Correlation",
+    "risk.results": "Bound Bounds Curve Stress",
+    "risk.simple": "moment_bounds",
+    "stress": "Drift bounds reverse_stress rate_function chernoff",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = list(_HOMES)
 
 

@@ -18,10 +18,17 @@ class Parts:
     time_step: float = 0.0
     network: float = 0.0
     rounding: float = 0.0
+    quadrature: float = 0.0
 
     @property
     def total(self) -> float:
         return sum(astuple(self))
+
+    def __add__(self, other: "Parts") -> "Parts":
+        return Parts(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+    def __mul__(self, factor: float) -> "Parts":
+        return Parts(*(float(factor * part) for part in astuple(self)))
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,10 @@ class Estimate:
         return cls(value, value - parts.total, value + parts.total, status, parts, note=note)
 
     @classmethod
+    def exact(cls, value: float, note: str | None = None) -> Self:
+        return cls(value, value, value, "converged", Parts(), note=note)
+
+    @classmethod
     def unreliable(cls, reason: str, value: float | None = None) -> Self:
         finite = value is not None and math.isfinite(value)
         return cls(value if finite else None, None, None, "unreliable", reason=reason)
@@ -64,7 +75,29 @@ class Estimate:
     def __str__(self) -> str:
         if self.status == "unreliable" or self.value is None:
             return f"unreliable: {self.reason}"
-        return f"{plus_minus(self.value, self.half_width)} ({self.confidence:.0%}, {self.status})"
+        if self.is_exact:
+            return self.figures
+        return f"{self.figures} ({self.confidence:.0%}, {self.status})"
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the interval is a point, or nothing but a rounding too small to show."""
+        if self.value is None or self.parts is None:
+            return False
+        return self.low == self.high or (not self.parts.sampling and self.half_width < 1e-10 * abs(self.value))
+
+    @property
+    def figures(self) -> str:
+        """The value and its interval, with only the digits that mean something."""
+        assert self.value is not None
+        assert self.low is not None
+        assert self.high is not None
+        if self.is_exact:
+            return f"{self.value:z.{10 if abs(self.value) < 1e4 or self.half_width else 15}g}"
+        below, above = self.value - self.low, self.high - self.value
+        if max(below, above) < 1.2 * min(below, above):
+            return plus_minus(self.value, max(below, above))
+        return _between(self.value, self.low, self.high)
 
 
 def plus_minus(value: float, half_width: float) -> str:
@@ -78,6 +111,15 @@ def plus_minus(value: float, half_width: float) -> str:
         return f"{value:z.{-place}f} ± {shown:.{-place}f}"
     unit, digits = 10.0**size, size - place
     return f"({value / unit:z.{digits}f} ± {shown / unit:.{digits}f})e{size:+03d}"
+
+
+def _between(value: float, low: float, high: float) -> str:
+    """`value in [low, high]`, to two digits of the half-width, rounded outward."""
+    if not math.isfinite(high - low):
+        return f"{value:.3g} in [{low:.3g}, {high:.3g}]"
+    unit = 10.0 ** (math.floor(math.log10((high - low) / 2)) - 1)
+    shown = round(value / unit), math.floor(low / unit + 1e-9), math.ceil(high / unit - 1e-9)
+    return "{:z.15g} in [{:z.15g}, {:z.15g}]".format(*(count * unit for count in shown))
 
 
 @dataclass(frozen=True)

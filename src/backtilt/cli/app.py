@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
+from backtilt.cli.bound import bound
 from backtilt.cli.examples import examples
 from backtilt.cli.solve import solve
 
 # Plain help starts faster than Rich's, and cannot mistake [parameters] for markup.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(solve)
+app.command()(bound)
 app.command()(examples)
 
 
@@ -27,7 +29,7 @@ def _root(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    """Solve high-dimensional semilinear PDEs, with an interval that holds.
+    """Solve high-dimensional semilinear PDEs, and bound model risk, with intervals that hold.
 
     Try: backtilt solve hjb
     """

@@ -3,7 +3,8 @@
 import json
 import math
 import sys
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +12,8 @@ import typer
 
 from backtilt.cli.process import BAD_INPUT
 from backtilt.errors import InputError
+
+_MARGIN = 12
 
 
 def strict_json(value: Any) -> str:
@@ -28,9 +31,18 @@ def _finite(value: Any) -> Any:
     return value
 
 
+def printable(line: str) -> str:
+    """A line may quote a file, whose control characters must not reach a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
 def tell(message: str) -> None:
-    """One line on standard error. It may quote a file, whose control characters must not reach a terminal."""
-    print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
+
+
+def labelled(rows: Iterable[tuple[str, str]]) -> str:
+    """Texts beside their labels."""
+    return "\n".join(f"{label:<{_MARGIN}}{textwrap.indent(text, ' ' * _MARGIN).lstrip()}" for label, text in rows)
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 import textwrap
 from dataclasses import asdict
 
+from backtilt.cli.output import labelled
 from backtilt.estimate import Estimate, plus_minus
 from backtilt.pde.solution import GradientEstimate, Solution
 
 _COORDINATES = 3
-_MARGIN = 12
 
 
 def summarise(solution: Solution, interrupted: bool = False) -> str:
@@ -23,7 +23,7 @@ def summarise(solution: Solution, interrupted: bool = False) -> str:
     if solution.trained_value is not None:
         rows.append(("trained u0", f"{solution.trained_value:.5g} (the network's parameter, with no interval)"))
     rows.append(("method", f"{solution.method}, {solution.seconds:.1f} s"))
-    return "\n".join(f"{label:<{_MARGIN}}{textwrap.indent(text, ' ' * _MARGIN).lstrip()}" for label, text in rows)
+    return labelled(rows)
 
 
 def _value(estimate: Estimate) -> str:

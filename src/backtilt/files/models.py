@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Source:
-    """A model, and a line that says what was read."""
+    """A model, a line that says what was read, and the other drift if one was given."""
 
     model: "Samples | Law | PDE"
     description: str
+    drift: Any = None
 
 
 def read_model(
@@ -38,6 +39,7 @@ def read_model(
     observable: str | None = None,
     independent: bool = False,
     settings: Mapping[str, Any] | None = None,
+    drift: str | None = None,
 ) -> Source:
     """The model in a table of samples, a distribution file, a problem file or a built-in example.
 
@@ -47,6 +49,7 @@ def read_model(
         observable: for a table or a distribution, a formula of a point x.
         independent: for a table, that its rows do not depend on one another.
         settings: for a TOML file, new values for its parameters.
+        drift: for a problem file, a formula of t and x, which may use its parameters.
 
     Raises:
         InputError: with a key that names the file, and the place in it or the option that does not suit it.
@@ -62,7 +65,7 @@ def read_model(
     }
     with naming(name):
         if is_table(name):
-            _refuse({"--set": settings or None}, "a table of samples")
+            _refuse({"--set": settings or None, "--drift": drift}, "a table of samples")
             table = read_columns(name, columns, weights=weights, decimal=decimal, sheet=sheet, count=count)
             function = read_observable(entry, table.values.shape[1:])
             try:
@@ -73,15 +76,15 @@ def read_model(
         path = find(name)
         data = read_toml(path)
         if "distribution" in data:
-            _refuse(for_tables, "a distribution")
+            _refuse(for_tables | {"--drift": drift}, "a distribution")
             return Source(*read_distribution(path, data, settings, entry))
         _refuse(for_tables | {"--observable": observable}, "a problem file")
         from backtilt.files.problems import build_problem  # imports JAX
 
-        problem = build_problem(path, data, settings)
-    return Source(
-        problem, f"a problem in {counted(problem.process.dim, 'dimension')}, with horizon {problem.horizon:g}"
-    )
+        problem, names = build_problem(path, data, settings)
+        dim = problem.process.dim
+        other = None if drift is None else names.read(Entry("--drift", drift), {"t": (), "x": (dim,)})
+    return Source(problem, f"a problem in {counted(dim, 'dimension')}, with horizon {problem.horizon:g}", other)
 
 
 def _refuse(options: Mapping[str, Any], kind: str) -> None:

@@ -42,11 +42,11 @@ def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> PDE:
         data = read_toml(path)
         if "distribution" in data:
             raise InputError("", f"holds a [distribution], not a problem. {_USE_BOUND}")
-        return build_problem(path, data, settings)
+        return build_problem(path, data, settings)[0]
 
 
-def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any]) -> PDE:
-    """From a problem file's parsed text."""
+def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any]) -> tuple[PDE, Namespace]:
+    """From a problem file's parsed text. The names serve to read further formulas."""
     document = read_document(path, data, settings, MAX_DIM)
     names = Namespace(document.dim, document.horizon, document.parameters, document.definitions)
     horizon = _horizon(names.read(Entry("horizon", "T")))
@@ -58,7 +58,7 @@ def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any])
     times = {"terminal": {"t": horizon}, "initial": {"t": 0.0}}
     functions = {key: names.read(entry, offered[key], **times.get(key, {})) for key, entry in document.equation.items()}
     names.check(everything)
-    return PDE(process, horizon, **functions)
+    return PDE(process, horizon, **functions), names
 
 
 def _horizon(value: Any) -> float:

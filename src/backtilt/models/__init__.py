@@ -1,1 +1,1 @@
-"""What is random: the processes that a problem is posed on."""
+"""What is random: diffusions, distributions and samples."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from backtilt.errors import InputError, describe
+from backtilt.estimate import Tolerance
 
 Shape = tuple[int, ...]
 
@@ -27,16 +28,26 @@ def whole(key: str, value: Any, least: int = 1) -> int:
     raise InputError(key, f"must be a whole number from {least}, got {value!r}.")
 
 
-def numbers(key: str, value: Any) -> np.ndarray:
+def real(key: str, value: Any) -> float:
+    array = numbers(key, value)
+    if array.shape:
+        raise InputError(key, f"must be one number, got {describe(array.shape)}.")
+    return float(array)
+
+
+def numbers(key: str, value: Any, *, copy: bool = True) -> np.ndarray:
     """A finite float64 array."""
     if callable(value):
         raise InputError(key, "must be numbers here. Only a Diffusion's drift and volatility may be functions.")
     try:
-        array = np.asarray(value).astype(np.float64, casting="same_kind")
+        array = np.asarray(value).astype(np.float64, casting="same_kind", copy=copy)
     except (TypeError, ValueError):
         raise InputError(key, "must be a real number, or a vector or matrix of them.") from None
     if not np.isfinite(array).all():
-        raise InputError(key, "must be finite, but holds NaN or infinity.")
+        where = f", first at index {np.argwhere(~np.isfinite(array))[0].tolist()}" if array.ndim else ""
+        raise InputError(key, f"must be finite, but holds NaN or infinity{where}.")
+    if np.any(getattr(value, "_mask", False)):
+        raise InputError(key, "has masked entries. Remove them, or fill them in.")
     return array
 
 
@@ -50,3 +61,14 @@ def vector(key: str, value: Any, dim: int) -> np.ndarray:
     array = numbers(key, value)
     require_vector(key, array.shape, dim)
     return np.broadcast_to(array, (dim,)).copy()
+
+
+def asked_tolerance(rtol: float | None, atol: float | None) -> Tolerance:
+    tolerance = Tolerance(
+        1e-3 if rtol is None else number("rtol", rtol, zero=True),
+        0.0 if atol is None else number("atol", atol, zero=True),
+        given=rtol is not None or atol is not None,
+    )
+    if tolerance.rtol == tolerance.atol == 0:
+        raise InputError("rtol", "cannot be 0 unless atol is above 0.")
+    return tolerance

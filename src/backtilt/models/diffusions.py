@@ -50,6 +50,10 @@ class Process(ABC):
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
         """The state after `dt`, where `noise` is the Brownian increment."""
 
+    @abstractmethod
+    def drift_at(self, t: Array, state: Array) -> Array:
+        """What the user calls the drift: for a geometric process, the rate of growth."""
+
     def step_volatility(self, t: Array, state: Array, dt: Array) -> Volatility:
         """What `advance` multiplies the noise by."""
         return self.volatility_at(t, state)
@@ -58,7 +62,7 @@ class Process(ABC):
         """The state after one Euler step in x."""
         return self.advance(t, state, noise, dt)
 
-    def position(self, state: Array) -> Array:
+    def position(self, state: Any) -> Any:
         return state
 
     def state(self, x: np.ndarray) -> np.ndarray:
@@ -99,6 +103,9 @@ class Brownian(Process):
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
         return state + (dt * like(self.drift, state) + self.volatility_at(t, state).apply(noise))
+
+    def drift_at(self, t: Array, state: Array) -> Array:
+        return like(self.drift, state)
 
 
 class Geometric(Brownian):
@@ -149,9 +156,11 @@ class OrnsteinUhlenbeck(Brownian):
         plain = self.volatility_at(t, state)
         return Volatility(jnp.sqrt(exprel(-2 * dt * like(self.reversion, state))) * plain.scale, plain.rows)
 
+    def drift_at(self, t: Array, state: Array) -> Array:
+        return like(self.reversion, state) * (like(self.level, state) - state)
+
     def euler(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
-        pull = like(self.reversion, state) * (like(self.level, state) - state)
-        return state + (dt * pull + self.volatility_at(t, state).apply(noise))
+        return state + (dt * self.drift_at(t, state) + self.volatility_at(t, state).apply(noise))
 
 
 class Diffusion(Process):
@@ -184,8 +193,10 @@ class Diffusion(Process):
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
         middle = t + dt / 2
-        drift = self.drift(t=self._clock(middle), x=guarded(state))
-        return state + (dt * drift + self.volatility_at(middle, state).apply(noise))
+        return state + (dt * self.drift_at(middle, state) + self.volatility_at(middle, state).apply(noise))
+
+    def drift_at(self, t: Array, state: Array) -> Array:
+        return self.drift(t=self._clock(t), x=guarded(state))
 
     def reversed(self, horizon: float) -> Self:
         process = copy.copy(self)

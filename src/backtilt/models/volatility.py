@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -62,6 +63,11 @@ class Volatility:
             lengths = jnp.where(lengths > 0, lengths, 1)
             z, scale = z @ jnp.linalg.pinv(self.rows / lengths[:, None]), scale * lengths
         return z * jnp.where(scale != 0, 1 / jnp.where(scale != 0, scale, 1), 0)
+
+    def noise_for(self, move: Array) -> Array:
+        """The shortest w for which σ w is nearest to `move`. As `from_z` is linear, this is its transpose."""
+        noises = move.size if self.rows is None else self._matrix.shape[1]
+        return jax.vjp(self.from_z, jnp.zeros(noises, move.dtype))[1](move)[0]
 
     def variances(self) -> Array:
         """The diagonal of σσᵀ."""

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -16,6 +16,7 @@ from backtilt.pde.problem import PDE
 from backtilt.pde.solution import Checkpoint, GradientEstimate, Surface
 
 T = TypeVar("T")
+_VALUE_SHARE = 0.92
 _MAX_WORKERS = 4  # past this the threads only wait for the interpreter
 
 
@@ -37,7 +38,7 @@ class Unsolvable(Exception):
 
 
 class Run:
-    """One call of `solve`. A method writes its findings here as it goes, so they outlive an interruption."""
+    """One call of a verb. A method writes its findings here as it goes, so they outlive an interruption."""
 
     def __init__(self, tolerance: Tolerance, time_limit: float, seed: int) -> None:
         self.tolerance, self.time_limit = tolerance, time_limit
@@ -64,7 +65,27 @@ class Run:
     @property
     def deadline(self) -> float:
         """The age at which work on the value ends; the rest of the time limit is for the gradient."""
-        return 0.92 * self.time_limit
+        return _VALUE_SHARE * self.time_limit
+
+    def allot(self, seconds: float) -> None:
+        """Start the next of several tasks, with this much time."""
+        self.time_limit = (self.seconds + seconds) / _VALUE_SHARE
+        self.estimate = self.allowed = None
+
+    def supervise(self, work: Callable[[], T], progress: Callable[[Progress], None] | None) -> T:
+        """Do the work, and report on it. It has its own thread, as one that is compiling cannot hear Ctrl-C."""
+        thread = ThreadPoolExecutor(1)
+        try:
+            future = thread.submit(_quietly, work)
+            while not wait([future], timeout=0.1).done:
+                if progress is not None:
+                    progress(Progress(self.activity, self.estimate, self.allowed))
+        except BaseException:
+            self.stop()
+            raise
+        finally:
+            thread.shutdown(wait=False)
+        return future.result()
 
     def generator(self) -> np.random.Generator:
         """An independent stream. Only the method's own thread asks, so the order, and the answer, is fixed."""

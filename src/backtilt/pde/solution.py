@@ -71,20 +71,9 @@ class Solution:
         return self._evaluate("gradient", t, x)
 
     def _evaluate(self, quantity: Quantity, t: Any, x: Any) -> np.ndarray:
-        problem, dim = self.problem, self.problem.process.dim
         if self._surface is None:
             raise InputError("solution", f"has no trained network to evaluate: {self.estimate.reason}")
-        times, points = numbers("t", t), np.atleast_1d(numbers("x", x))
-        if points.shape[-1] != dim:
-            raise InputError("x", f"must have {dim} coordinates on its last axis, got {describe(points.shape)}.")
-        if ((times < 0) | (times > problem.horizon * (1 + 1e-6))).any():
-            raise InputError("t", f"must lie between 0 and the horizon, {problem.horizon:g}.")
-        try:
-            shape = np.broadcast_shapes(times.shape, points.shape[:-1])
-        except ValueError:
-            raise InputError("t", f"must be one time, or one for each point, got {describe(times.shape)}.") from None
-        times = np.clip(problem.clock(np.broadcast_to(times, shape).ravel()), 0, problem.horizon)
-        states = problem.process.state(np.broadcast_to(points, (*shape, dim)).reshape(-1, dim))
+        times, states, shape = times_and_states(self.problem, t, x)
         result = self._surface(quantity, times, states)
         return result.reshape(shape + result.shape[1:])
 
@@ -100,6 +89,21 @@ class Solution:
             "trained_value": self.trained_value,
             "history": [asdict(checkpoint) for checkpoint in self.history],
         }
+
+
+def times_and_states(problem: PDE, t: Any, x: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    """A user's times and points as times on the backward clock and states, one a row; and the shape they came in."""
+    times, points, dim = numbers("t", t), np.atleast_1d(numbers("x", x)), problem.process.dim
+    if points.shape[-1] != dim:
+        raise InputError("x", f"must have {dim} coordinates on its last axis, got {describe(points.shape)}.")
+    if ((times < 0) | (times > problem.horizon * (1 + 1e-6))).any():
+        raise InputError("t", f"must lie between 0 and the horizon, {problem.horizon:g}.")
+    try:
+        shape = np.broadcast_shapes(times.shape, points.shape[:-1])
+    except ValueError:
+        raise InputError("t", f"must be one time, or one for each point, got {describe(times.shape)}.") from None
+    times = np.clip(problem.clock(np.broadcast_to(times, shape).ravel()), 0, problem.horizon)
+    return times, problem.process.state(np.broadcast_to(points, (*shape, dim)).reshape(-1, dim)), shape
 
 
 class Interrupted(KeyboardInterrupt):

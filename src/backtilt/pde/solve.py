@@ -1,13 +1,10 @@
 """The verb."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-
-import numpy as np
 
 from backtilt.errors import InputError, suggest
-from backtilt.estimate import Estimate, Tolerance
-from backtilt.models.arguments import number, whole
+from backtilt.estimate import Estimate
+from backtilt.models.arguments import asked_tolerance, number, whole
 from backtilt.pde.classic import DeepClassic
 from backtilt.pde.deep import Deep
 from backtilt.pde.problem import PDE
@@ -46,12 +43,11 @@ def solve(
     if not isinstance(problem, PDE):
         raise InputError("problem", f"must be a backtilt.PDE, got {problem!r}. For a file, call read_problem.")
     chosen = _choose(method)
-    run = Run(_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
+    run = Run(asked_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
 
     def work() -> None:
         try:
-            with np.errstate(all="ignore"):
-                chosen.solve(problem, run)
+            chosen.solve(problem, run)
         except Unsolvable as error:
             run.estimate = Estimate.unreliable(str(error))
 
@@ -60,20 +56,13 @@ def solve(
         found = run.gradient, tuple(run.history), run.trained_value
         return Solution(estimate, chosen.name, run.seconds, *found, problem, run.surface)
 
-    # The method has its own thread because a thread that is compiling cannot hear Ctrl-C.
-    thread = ThreadPoolExecutor(1)
     try:
-        future = thread.submit(work)
-        while not wait([future], timeout=0.1).done:
-            if progress is not None:
-                progress(Progress(run.activity, run.estimate, run.allowed))
-        future.result()
+        run.supervise(work, progress)
         return solution()
     except KeyboardInterrupt:
         raise Interrupted(solution()) from None
     finally:
         run.stop()
-        thread.shutdown(wait=False)
 
 
 def _choose(method: str | Method) -> Method:
@@ -82,14 +71,3 @@ def _choose(method: str | Method) -> Method:
     if not isinstance(method, str) or method not in _METHODS:
         raise InputError("method", f"there is no method {method!r}. {suggest(str(method), _METHODS)}")
     return _METHODS[method]()
-
-
-def _tolerance(rtol: float | None, atol: float | None) -> Tolerance:
-    tolerance = Tolerance(
-        1e-3 if rtol is None else number("rtol", rtol, zero=True),
-        0.0 if atol is None else number("atol", atol, zero=True),
-        given=rtol is not None or atol is not None,
-    )
-    if tolerance.rtol == tolerance.atol == 0:
-        raise InputError("rtol", "cannot be 0 unless atol is above 0.")
-    return tolerance

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import QUANTILE
-from backtilt.pde.deep.paths import RATIO, Batch, Simulator
-from backtilt.pde.deep.scheme import Tilt
+from backtilt.pde.deep.paths import RATIO, Simulator
 from backtilt.tally import TailTally, Tally
 
 _FIRST_PATHS = 2048
@@ -30,27 +29,25 @@ def _regress(targets: np.ndarray, columns: np.ndarray) -> np.ndarray:
 class Ladder:
     """Samples for fixed weights, on grids of `cells` and finer.
 
-    For a tilted scheme the samples are (e^{c(y − origin)} − 1)/c, and `value` and `stretch` map back.
+    With c ≠ 0 the samples are (e^{c(y − origin)} − 1)/c, and `value` and `stretch` map back.
 
     Attributes:
         correction, base: the value is the sum of their means.
         changes: from the first grid to the second, from the second to the third, and between the two
             extrapolations that these give.
         deviations: the standard deviation of one sample, on each grid.
+        carriers: the share of paths whose weight is about the mean or more.
         spread: the same without the network's help.
         extremes: the least and the greatest payoff.
-        ends: where the last batch of paths ended.
+        ends: where some of the last paths ended.
         varied_g, varied_payoff: whether any two paths have differed.
     """
 
-    def __init__(self, simulator: Simulator, weights: Any, cells: int) -> None:
-        self.simulator, self.weights, self.cells = simulator, weights, cells
-        problem, scheme = simulator.problem, simulator.scheme
-        self.c = scheme.c if isinstance(scheme, Tilt) else 0.0
+    def __init__(self, simulator: Simulator, weights: Any, cells: int, c: float) -> None:
+        self.simulator, self.weights, self.cells, self.c = simulator, weights, cells, c
+        problem = simulator.problem
         self.order = problem.process.order
-        driver = scheme.structure.driver
-        steady = all(term.z in (0, 2) and not term.varies for term in driver.terms)
-        levels = [1] if self.c and steady and problem.process.exact else [0, 1, 2]
+        levels = [1] if simulator.exact else [0, 1, 2]
         self.grids = [simulator.grid(cells * RATIO**level) for level in levels]
         self.correction, self.base, self.changes, self.size = TailTally(), TailTally(), Tally(), Tally()
         self.varied_g = self.varied_payoff = False
@@ -63,13 +60,12 @@ class Ladder:
 
     def _walk(self, grids: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
         """Payoffs and martingales, a row for each path and a column for each grid."""
-        walk = lambda rng: self.simulator.walk(self.weights, grids, rng)
-        rounds: list[list[Batch]] = self.simulator.run.batches(walk, count)
+        rounds = self.simulator.rounds(self.weights, grids, count)
         self.work += count * self.simulator.size * sum(map(len, grids))
         gather = lambda name: np.hstack([[getattr(batch, name) for batch in batches] for batches in rounds]).T
         payoffs = gather("payoff")
         self.extremes = min(self.extremes[0], payoffs.min()), max(self.extremes[1], payoffs.max())
-        self.ends = rounds[0][-1].end
+        self.ends = np.asarray(rounds[0][-1].end)[:1024]
         self.size.add(gather("size")[:, -1])
         self.varied_g |= bool(np.ptp(gather("g")) != 0)
         self.varied_payoff |= bool(np.ptp(payoffs, axis=0).any())
@@ -86,6 +82,7 @@ class Ladder:
         self.spread = float(payoffs[:, -1].std())
         exponents = self.c * (payoffs - martingales)[:, -1]
         self._origin = (exponents.max() + np.log(np.mean(np.exp(exponents - exponents.max())))) / (self.c or 1)
+        self.carriers = float(np.mean(exponents >= self.c * self._origin - 0.1))
         fitted = np.array([_regress(p, m[:, None])[0] for p, m in zip(payoffs.T, martingales.T, strict=True)])
         harmful = (payoffs - fitted * martingales).var(axis=0) < 0.7 * (payoffs - martingales).var(axis=0)
         self._trust = np.where(harmful, fitted, 1)

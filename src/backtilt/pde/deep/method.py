@@ -26,22 +26,32 @@ class Deep:
     name: ClassVar[str] = "deep"
 
     def solve(self, problem: PDE, run: Run) -> None:
+        self.estimate(problem, run).finish()
+
+    def estimate(self, problem: PDE, run: Run) -> Sampler:
+        """The value alone."""
         structure = analyse(problem)
         scout = Scout(problem, structure, run)
-        _Plan(Trainer(problem, structure, scout.pilot, run), scout, run).follow()
+        trainer = Trainer(problem, structure, scout.pilot, run)
+        run.activity = "training"
+        trainer.train(0.4 * run.remaining)
+        return Plan(trainer, scout, run).follow()
 
 
-class _Plan:
-    """Choices rest on counted work, not on the clock, except where the time limit is in the way."""
+class Plan:
+    """Starts from a network that has had a first stage.
+
+    Choices rest on counted work, not on the clock, except where the time limit is in the way.
+    """
 
     def __init__(self, trainer: Trainer, scout: Scout, run: Run) -> None:
         self.trainer, self.scout, self.run = trainer, scout, run
         self.gain = 0.7  # the share of the remaining work that the next stage is expected to save
         self.failures = 0
         stiff = scout.pilot.substeps > 1  # then no coarser grid is stable
-        self.sampler = self._stage(trainer.cells // (1 if stiff else RATIO), 0.4 * run.remaining)
+        self.sampler = self._sampler(trainer.cells // (1 if stiff else RATIO))
 
-    def follow(self) -> None:
+    def follow(self) -> Sampler:
         while self.sampler.report().status != "converged":
             sampler, trainer = self.sampler, self.trainer
             if self._should_train():
@@ -51,7 +61,7 @@ class _Plan:
                 self.sampler = self._sampler(sampler.survey.ladder.cells)
             elif not sampler.improve():
                 break
-        self.sampler.finish()
+        return self.sampler
 
     @property
     def _time_left(self) -> float:
@@ -78,7 +88,9 @@ class _Plan:
             self._escalate(coarsest)
         trainer.iterations = min(trainer.iterations, int(trainer.iterations * affordable / trainer.work))
         coarsest = max(min(coarsest, 2 * trainer.cells), before.ladder.cells, trainer.cells // RATIO)
-        sampler = self._stage(coarsest, self._time_left)
+        self.run.activity = "training"
+        trainer.train(self._time_left)
+        sampler = self._sampler(coarsest)
         after = sampler.survey
         if _noise(after) < 3 * _noise(before):
             left = _noise(after) / _noise(before)
@@ -116,11 +128,6 @@ class _Plan:
             trainer.iterations = trainer.iterations * 2 // 3
         elif trainer.width < MAX_WIDTH:
             trainer.widen()
-
-    def _stage(self, coarsest: int, seconds: float) -> Sampler:
-        self.run.activity = "training"
-        self.trainer.train(seconds)
-        return self._sampler(coarsest)
 
     def _sampler(self, coarsest: int) -> Sampler:
         trainer = self.trainer

@@ -28,7 +28,11 @@ _OUTPUTS = 10
 
 
 class Frame(NamedTuple):
-    """The scales that make every input and output of order one. Tables have a row for each of the pilot's knots."""
+    """The scales that make every input and output of order one. Tables have a row for each of the pilot's knots.
+
+    A network that serves many values of c carries the present one as `tilt`, so that no program depends on it.
+    `bending` scales its curvature: at 0, a tilt changes the drift alone.
+    """
 
     centre: Any
     level: Any
@@ -42,6 +46,8 @@ class Frame(NamedTuple):
     g_slope: Any
     sharpness: Any
     onset: Any
+    tilt: Any = None
+    bending: Any = None
 
 
 class Weights(NamedTuple):
@@ -170,14 +176,15 @@ class Network:
         slope = slopes @ ridges / 4 + 2 * x * (out[1] * squares[0] + out[2] * squares[1])
         slope = slope + out[3] * g_slope + out[4] * leaders
         diagonal = 2 * (out[5] * squares[0] + out[6] * squares[1]) + out[7] * g_slope + out[8] * leaders
+        bent = spread if frame.bending is None else spread * frame.bending
         curvature = Curvature(
-            diagonal * (spread / frame.scale**2),
+            diagonal * (bent / frame.scale**2),
             ridges / frame.scale,
-            bends * (spread / 4),
-            out[9] * (spread / self.problem.horizon),
+            bends * (bent / 4),
+            out[9] * (bent / self.problem.horizon),
         )
         z = self.problem.process.volatility_at(t, state).to_z(slope * (spread / frame.scale))
-        return Local(interpolate(frame.level, elapsed) + spread * out[0], z, curvature)
+        return Local(interpolate(frame.level, elapsed) + spread * out[0], z, curvature, frame.tilt)
 
     def _data(self, frame: Frame, state: Array) -> tuple[Array, Array]:
         """g and its softly bounded slope, as features. A g that may jump would make the network jump."""

@@ -4,7 +4,7 @@ The loops are in Python, so one compiled step serves every grid, every starting 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.functions import guarded
-from backtilt.pde.deep.scheme import Node, Scheme, Visit, linearise
+from backtilt.pde.deep.scheme import Node, Scheme, Tilt, Visit, linearise
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure
@@ -115,10 +115,13 @@ class Batch:
 class Simulator:
     """The compiled programs of one scheme at one precision."""
 
-    def __init__(self, scheme: Scheme, run: Run, dtype: Precision, decay: float) -> None:
+    def __init__(self, scheme: Scheme, run: Run, dtype: Precision, decay: float, size: int | None = None) -> None:
         self.scheme, self.run, self.dtype, self._decay = scheme, run, dtype, decay
         self.problem = problem = scheme.problem
-        self.size = batch_size(problem)
+        self.size = size or batch_size(problem)
+        steady = all(term.z in (0, 2) and not term.varies for term in scheme.structure.driver.terms)
+        #: Whether the time step brings no bias.
+        self.exact = isinstance(scheme, Tilt) and steady and problem.process.exact
         self.start = np.tile(problem.process.state(problem.process.x0), (self.size, 1)).astype(dtype)
         self._no_z = np.zeros((self.size, problem.process.noises), dtype)
         #: The finest grid whose tape may be kept.
@@ -160,6 +163,14 @@ class Simulator:
     def to_z(self, t: float, states: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         return np.asarray(self._to_z(self.dtype(t), states, gradients.astype(self.dtype)), np.float64)
 
+    def in_batches(self, function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+        """A function of any number of rows, run on whole batches so that one program serves every count."""
+        count, rows = len(arrays[0]), np.arange(self.size)
+        padded = [np.concatenate([array, np.zeros((1, *array.shape[1:]))], dtype=self.dtype) for array in arrays]
+        starts = range(0, count + 1, self.size)
+        chunks = [function(*(array.take(start + rows, 0, mode="clip") for array in padded)) for start in starts]
+        return np.concatenate(chunks, dtype=np.float64)[:count]
+
     def walk(
         self,
         weights: Any,
@@ -182,7 +193,7 @@ class Simulator:
             increment = self.increments(rng, step)
             for level, nodes in enumerate(grids):
                 noise = increment if pending[level] is None else self._add(pending[level], increment)
-                ratio = (len(finest) - 1) // (len(nodes) - 1)
+                ratio = max(len(finest) - 1, 1) // max(len(nodes) - 1, 1)
                 position, place = divmod(index + ratio // 2, ratio)
                 if place < ratio - 1 and index < len(finest) - 1:
                     pending[level] = noise
@@ -193,6 +204,10 @@ class Simulator:
                 if taped:
                     tapes[level].append(Entry(node, walker[0], walker[1], jitter, visit))
         return [self._finish(walker, tape) for walker, tape in zip(walkers, tapes, strict=True)]
+
+    def rounds(self, weights: Any, grids: Sequence[np.ndarray], count: int) -> list[list[Batch]]:
+        """`count` independent walks, side by side."""
+        return self.run.batches(lambda rng: self.walk(weights, grids, rng), count)
 
     def _finish(self, walker: tuple, tape: list[Entry]) -> Batch:
         g, slope, *_ = self._look(self.dtype(self.problem.horizon), walker[0], walker[2], self._no_z)

@@ -32,7 +32,7 @@ class Sampler:
         self.run, self.pilot, structure = simulator.run, scout.pilot, simulator.scheme.structure
         self.run.activity, started = "estimating", self.run.seconds
         self._surface = NetworkSurface(simulator, weights, invertible=self.pilot.invertible)
-        self.survey = Survey(Ladder(simulator, weights, coarsest), None, scout, self.run.tolerance)
+        self.survey = Survey(Ladder(simulator, weights, coarsest, scout.tilt), None, scout, self.run.tolerance)
         self._discarded = 0.0
         self._pace = math.inf  # seconds for a unit of work
         self._timed(self.survey.ladder.sample, 2)
@@ -113,7 +113,7 @@ class Sampler:
             return False
         if factor > 1 and factor * ladder.cells <= _MAX_CELLS and self._affords(2 * factor * ladder.first_work):
             self._discarded += ladder.work
-            self.survey.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells)
+            self.survey.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells, ladder.c)
             return True
         noise, work = self._streams().T
         if doubt in _RARE:

@@ -38,11 +38,12 @@ class Curvature(NamedTuple):
 
 
 class Local(NamedTuple):
-    """What a network says of u near one point."""
+    """What a network says of u near one point. `tilt` is the c that it speaks for, if that is not the driver's."""
 
     value: Array
     z: Array
     curvature: Curvature | None = None
+    tilt: Array | None = None
 
 
 class Field(Protocol):
@@ -228,6 +229,9 @@ class Tilt(Scheme):
         super().__init__(problem, structure, field)
         self.c = curvature
 
+    def _c(self, local: Local) -> Any:
+        return self.c if local.tilt is None else local.tilt
+
     def _stretches(self, local: Local, volatility: Volatility, step: Array) -> tuple[Array, Array]:
         """The logarithms of the stretches. The best covariance is step · (1 + c·step·∇²u)."""
         if local.curvature is None:
@@ -236,22 +240,22 @@ class Tilt(Scheme):
         if diagonal.shape != local.z.shape:
             diagonal = jnp.full_like(local.z, diagonal.sum() / local.z.size)
         # Below half the variance, weights can have infinite variance.
-        bounded = lambda entry: 0.34 * jnp.tanh(self.c * step * entry / (2 * 0.34))
+        bounded = lambda entry: 0.34 * jnp.tanh(self._c(local) * step * entry / (2 * 0.34))
         return bounded(diagonal), bounded(local.curvature.along_z)
 
     def _draw(self, local: Local, volatility: Volatility, normal: Array, step: Array) -> Array:
         each, along = self._stretches(local, volatility, step)
         direction, stretched = _direction(local.z), jnp.exp(each) * normal
-        return self.c * step * local.z + stretched + jnp.expm1(along) * (direction @ stretched) * direction
+        return self._c(local) * step * local.z + stretched + jnp.expm1(along) * (direction @ stretched) * direction
 
     def martingale(self, local: Local, volatility: Volatility, noise: Array, step: Array) -> Array:
         each, along = self._stretches(local, volatility, step)
-        direction, mean = _direction(local.z), self.c * step * local.z
+        direction, mean = _direction(local.z), self._c(local) * step * local.z
         volume = jnp.expm1(along) * (direction @ direction)
         # `change` is the noise less the increment that it was drawn from, built up so that nothing cancels.
         change = mean + jnp.expm1(along) / (1 + volume) * (direction @ (noise - mean)) * direction
         change = change - jnp.expm1(-each) * (noise - change)
-        return (jnp.sum(change * (2 * noise - change) / (2 * step) - each) - jnp.log1p(volume)) / self.c
+        return (jnp.sum(change * (2 * noise - change) / (2 * step) - each) - jnp.log1p(volume)) / self._c(local)
 
     def _differentiable(self, martingale: Array, share: Any) -> Array:
         return stop_gradient(martingale)  # the tilt only chooses which paths to look at

@@ -5,6 +5,7 @@ starting points to the peaks of what the answer integrates, plain paths are push
 likelihood ratios tell how much lies beyond the estimator's reach. Finding nothing proves nothing.
 """
 
+import copy
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -52,8 +53,20 @@ class Scout:
         self._plain, self._structure, self._rng = PlainPaths(problem, structure, run), structure, run.generator()
         self.pilot = fly(self._plain, structure)
         self._c = (structure.curvature or self.pilot.curvature) if structure.degree_in_z == 2 else 0.0
+        #: c, where the answer is exactly log E exp(c·payoff)/c; otherwise 0.
+        self.tilt = structure.curvature or 0.0
         self._steered = any(term.z == 1 for term in structure.driver.terms)
         self._sourced = "x" in structure.driver.uses
+        self._climb = Program(jax.vmap(jax.value_and_grad(lambda push: self.payoff(guarded(push)))))
+
+    def aimed(self, c: float, *, searching: bool = True) -> "Scout":
+        """For the same problem with (c/2)|z|² added to a driver that has no z."""
+        scout = copy.copy(self)
+        scout._c = scout.tilt = c
+        vars(scout).pop("_sites", None)
+        if not searching:
+            scout._sites = []
+        return scout
 
     @cached_property
     def _sites(self) -> list[Site]:
@@ -62,11 +75,11 @@ class Scout:
             return self._visit(self._peaks(self._rng), self._rng)
         return []
 
-    def _payoff(self, push: Array) -> Array:
+    def payoff(self, push: Array, refinement: int = 1) -> Array:
         """Roughly, along the path whose only noise is a steady push."""
         problem, along = self._plain.problem, self._steered or self._sourced
         process, level = problem.process, jnp.asarray(np.median(self.pilot.values[0]))
-        steps = (KNOTS - 1) * self.pilot.substeps if along or process.order == 1 else 1
+        steps = (KNOTS - 1) * self.pilot.substeps * refinement if along or not process.exact else 1
         step = jnp.asarray(problem.horizon / steps)
 
         def advance(index: Array, walker: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -81,12 +94,11 @@ class Scout:
 
     def _peaks(self, rng: np.random.Generator) -> list[np.ndarray]:
         process, count = self._plain.problem.process, 256 if self._plain.no_z.shape[1] <= 128 else 64
-        evaluate = Program(jax.vmap(jax.value_and_grad(lambda push: self._payoff(guarded(push)))))
-        typical = np.asarray(evaluate(np.zeros((count, process.noises)))[0])[0]
+        typical = np.asarray(self._climb(np.zeros((count, process.noises)))[0])[0]
 
         def heights(pushes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             self._plain.run.check()
-            payoffs, slopes = map(np.asarray, evaluate(pushes))
+            payoffs, slopes = map(np.asarray, self._climb(pushes))
             gains = self._c * payoffs if self._c else np.log(np.abs(payoffs - typical) + 1e-300)
             slopes = np.nan_to_num(slopes * (self._c or 1 / (payoffs - typical)[:, None]), posinf=0, neginf=0)
             return np.where(np.isfinite(gains), gains, -np.inf) - np.sum(pushes**2, axis=1) / 2, slopes - pushes
@@ -137,7 +149,7 @@ class Scout:
 
     def _weight_beyond(self, value: float, site: Site, ladder: Ladder) -> float:
         """From the share of E e^{c·payoff} that lies past where steered paths end, toward the site."""
-        ends = np.asarray(ladder.ends)
+        ends = ladder.ends
         centre = ends.mean(axis=0)
         direction = (site.ends.mean(axis=0) - centre) / self.pilot.scale**2
         # `ends` is one batch, whose farthest is at about three standard deviations; all the paths reach farther.
@@ -145,4 +157,4 @@ class Scout:
         outside = (site.ends - centre) @ direction > reach
         mass = np.sum(np.exp(self._c * (site.values - value) + site.log_ratios)[outside]) / len(outside)
         # For any other driver than the exact one this is rough, so it counts only if it outweighs all the rest.
-        return float(np.log1p(mass) / abs(self._c)) if self._structure.curvature or mass > 10 else 0.0
+        return float(np.log1p(mass) / abs(self._c)) if self.tilt or mass > 10 else 0.0

@@ -118,7 +118,9 @@ class Survey:
             return Doubt.WEIGHTS if ladder.c and np.isfinite(ladder.deviations).all() else Doubt.NOT_FINITE
         matters = max(self.allowed, parts.total)
         heavy = any(t.shape > HEAVY_TAIL and t.unseen > 0.05 * matters for t in (ladder.base, ladder.correction))
-        if ladder.c and (abs(ladder.c) * ladder.deviations[-1] > 2.5 or abs(ladder.c) * parts.sampling > 0.2):
+        # Log-weights that spread only downward, as when a payoff is often 0, do no harm.
+        uneven = abs(ladder.c) * ladder.deviations[-1] > 2.5 and ladder.carriers < 0.2
+        if uneven or abs(ladder.c) * parts.sampling > 0.2:
             return Doubt.WEIGHTS
         if parts.network > 0.3 * max(abs(self.value), self.scout.pilot.spread, float(ladder.size.mean) / 10):
             return Doubt.REMAINDER

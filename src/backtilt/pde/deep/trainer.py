@@ -15,7 +15,7 @@ from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, 
 from backtilt.pde.deep.paths import Precision, Simulator, skew
 from backtilt.pde.deep.pilot import Pilot
 from backtilt.pde.deep.plain import KNOTS
-from backtilt.pde.deep.scheme import Node, choose_scheme, lagged
+from backtilt.pde.deep.scheme import Node, Tilt, choose_scheme, lagged
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run, Unsolvable
 from backtilt.pde.structure import Structure
@@ -24,7 +24,7 @@ from backtilt.pde.training import StageClock, descend
 MAX_WIDTH = 128
 _MAX_CELLS = 384
 _MINIBATCH = 128
-_FIRST_STAGE, _FIRST_WIDTH = 128, 32
+FIRST_STAGE, _FIRST_WIDTH = 128, 32
 _RATE = 0.03
 
 
@@ -60,23 +60,27 @@ class _Watch:
 
 
 class Trainer:
-    """Fits the network to the values of its own paths, which is Newton's method on the equation."""
+    """Fits the network to the values of its own paths, which is Newton's method on the equation.
 
-    def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run) -> None:
-        self.run, self._decay = run, pilot.decay
+    If `aimed`, the driver has no u or z in it, and `aim` adds (c/2)|z|² for any c, with nothing compiled again.
+    """
+
+    def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run, *, aimed: bool = False) -> None:
+        self.run, self._decay, self._spread, self._aimed = run, pilot.decay, pilot.spread, aimed
         rng = run.generator()
         frame = measure(pilot, problem.horizon, rng)
         self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
+        if aimed:
+            self.scheme, frame = Tilt(problem, structure, self.network, math.nan), frame._replace(tilt=1, bending=1)
         self.weights = Weights(frame, initialise(frame, _FIRST_WIDTH, rng))
         self.cells = (KNOTS - 1) * pilot.substeps
         if pilot.substeps > 1:  # the longest step must still be stable
             self.cells *= 1 + math.ceil(skew(pilot.decay * problem.horizon))
-        self.iterations = _FIRST_STAGE
+        self.iterations = FIRST_STAGE
         self.loss = math.inf
         self._moments: dict[str, optimiser.Moments] | None
-        # An error in z feeds back through the paths that it steers, the more so the stronger the driver.
-        self.rate = _RATE / min(max(abs(pilot.curvature) * pilot.spread / 1.5, 1), 10)
+        self.rate = self._rate_for(pilot.curvature)
         self.pace = math.inf  # seconds for a unit of work
         self.rebuild(pilot.dtype)
         if self.cells > min(4 * self.simulator.max_cells, 1600):
@@ -84,6 +88,18 @@ class Trainer:
                 f"the forward process is so stiff that training would need {self.cells} steps, more than fit in "
                 "memory. Use an ornstein-uhlenbeck process if it is one, or shorten the horizon."
             )
+
+    def _rate_for(self, curvature: float) -> float:
+        """An error in z feeds back through the paths that it steers, the more so the stronger the driver."""
+        return _RATE / min(max(abs(curvature) * self._spread / 1.5, 1), 10)
+
+    def aim(self, c: float) -> None:
+        self.weights, self.rate = self.tilted(c), self._rate_for(c)
+
+    def tilted(self, c: float, bending: float = 1.0) -> Weights:
+        """The present network, steering for another c."""
+        tilt, bending = self._placed((c, bending))
+        return self.weights._replace(frame=self.weights.frame._replace(tilt=tilt, bending=bending))
 
     def reset(self) -> None:
         """Forget all training."""
@@ -138,7 +154,7 @@ class Trainer:
             progress = (step + 0.5) / self.iterations
             spent = clock.spent
             left = 1 - max(progress, min(spent, 0.9) if spent > 0.7 else 0)  # a stage that is cut short still settles
-            return self.rate * (_FIRST_STAGE / self.iterations) ** 0.35 * min(progress / 0.08, 1, 1.4 * left)
+            return self.rate * min(FIRST_STAGE / self.iterations, 1) ** 0.35 * min(progress / 0.08, 1, 1.4 * left)
 
         def draw(rng: np.random.Generator) -> Callable[[], tuple]:
             weights = self.weights
@@ -182,7 +198,8 @@ class Trainer:
         steps = _Steps(zeros(process.dim), lag, zeros(process.noises), zeros(), zeros())
         batch = steps, zeros()[0], nodes.astype(self.dtype)
         self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
-        simulator.warm(self.weights)
+        if not self._aimed:  # whose gradient is never asked for
+            simulator.warm(self.weights)
 
     def _descend(self, weights: Weights, moments: dict, bases: dict, batch: tuple, settings: Array) -> tuple:
         part, rate, count = settings

@@ -1,0 +1,110 @@
+"""`backtilt bound`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+import backtilt as bt
+from backtilt.cli import options
+from backtilt.cli.output import refusing_bad_input, strict_json
+from backtilt.cli.process import UNRELIABLE
+from backtilt.cli.progress import progress_bar
+
+Budgets = list[float] | None
+
+
+def bound(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="FILE|EXAMPLE", help="A table of samples, a distribution file or a problem file."),
+    ],
+    kl: Annotated[Budgets, Option(metavar="ETA", help="Relative entropy, in nats. Repeat it for a curve.")] = None,
+    chi2: Annotated[Budgets, Option(metavar="B", help="χ² divergence.")] = None,
+    renyi: Annotated[Budgets, Option(metavar="B", help="Rényi divergence of --order (default 2).")] = None,
+    cressie_read: Annotated[Budgets, Option(metavar="B", help="Cressie-Read divergence of --order.")] = None,
+    all_renyi: Annotated[Budgets, Option(metavar="B", help="Every Rényi divergence over its order.")] = None,
+    wasserstein: Annotated[Budgets, Option(metavar="R", help="Wasserstein distance of --order (default 1).")] = None,
+    kl_rate: Annotated[Budgets, Option(hidden=True)] = None,
+    order: Annotated[float | None, Option(metavar="K", help="The order of the divergence or distance.")] = None,
+    curve: Annotated[int | None, Option(metavar="N", help="N budgets, up to the one given.")] = None,
+    against: Annotated[str | None, Option(metavar="FILE", help="The budget that holds this distribution.")] = None,
+    drift: Annotated[str | None, Option(metavar="FORMULA", help="The budget that holds this other drift.")] = None,
+    reach: Annotated[float | None, Option(metavar="VALUE", help="Find the least budget that gets there.")] = None,
+    ball: Annotated[
+        str | None, Option(metavar="NAME", help="With --reach or --against: kl (default), chi2, renyi, ...")
+    ] = None,
+    quantity: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="mean, variance, std, skewness, correlation, probability, quantile, shortfall or risk-sensitive.",
+        ),
+    ] = "mean",
+    level: Annotated[float | None, Option(metavar="P", help="quantile, shortfall: such as 0.99.")] = None,
+    tail: Annotated[str | None, Option(metavar="upper|lower", help="quantile, shortfall: the bad side.")] = None,
+    above: Annotated[float | None, Option(metavar="X", help="probability: of a value above X.")] = None,
+    below: Annotated[float | None, Option(metavar="X", help="probability: of a value below X.")] = None,
+    aversion: Annotated[float | None, Option(metavar="B", help="risk-sensitive: log E exp(B f) / B.")] = None,
+    outer: Annotated[bool, Option("--outer", help="skewness, correlation: outer bounds, not inner.")] = False,
+    column: Annotated[list[str] | None, Option(metavar="NAME", help="The table's column. Can be repeated.")] = None,
+    weights: Annotated[str | None, Option(metavar="NAME", help="The column of importance weights.")] = None,
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark, where it is in doubt.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    independent: Annotated[bool, Option("--independent", help="The rows do not depend on one another.")] = False,
+    observable: Annotated[str | None, Option(metavar="FORMULA", help="A function of a draw x to bound.")] = None,
+    worst: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the worst-case models there.")] = None,
+    settings: options.Settings = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
+    time_limit: options.TimeLimit = 180.0,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Bound a quantity over all models within a budget of the baseline.
+
+    The exit code is 0, or 2 for bad input, or 3 if an estimate is unreliable.
+    """
+    from backtilt.cli import questions, worst_cases
+    from backtilt.cli.verdict import bounds_in, summarise
+    from backtilt.files.models import read_model
+    from backtilt.files.naming import naming
+
+    run: dict[str, Any] = {"rtol": rtol, "atol": atol, "time_limit": time_limit, "seed": seed}
+    details = {
+        "level": level,
+        "tail": tail,
+        "above": above,
+        "below": below,
+        "aversion": aversion,
+        "outer": outer or None,
+    }
+    budgets = {"kl": kl, "chi2": chi2, "renyi": renyi, "cressie_read": cressie_read, "all_renyi": all_renyi}
+    budgets |= {"wasserstein": wasserstein, "kl_rate": kl_rate}
+    with refusing_bad_input():
+        with naming(source), options.as_flags(*details, "quantity", "order"):
+            changes, asked = options.changes(settings), questions.quantity(quantity, details)
+            budget = questions.Budget(budgets, {"reach": reach, "against": against, "drift": drift}, ball, order, curve)
+            worst_cases.require_writable(worst, [source, against])
+        table: dict[str, Any] = {"weights": weights, "decimal": decimal, "sheet": sheet, "independent": independent}
+        count = len(column) if column and observable else 2 if isinstance(asked, bt.Correlation) else 1
+        read = read_model(
+            source, columns=column or (), count=count, observable=observable, settings=changes, drift=drift, **table
+        )
+        other = None if against is None else read_model(against).model
+        renamed = {"ball": budget.key, "value": "reach", "alternative": "against", "baseline": "against"}
+        with naming(source), options.as_flags(*run, "quantity", "order", "drift", **renamed):
+            with progress_bar(time_limit) as run["progress"]:
+                if reach is not None:
+                    found = bt.reverse_stress(read.model, reach, asked, budget.ball, **run)
+                else:
+                    found = bt.bounds(read.model, budget.around(read, other), asked, **run)
+                models = worst_cases.gather(found, wanted=worst is not None)
+            written = None if worst is None else worst_cases.write(worst, models)
+    if as_json:
+        print(strict_json(found.to_dict() | {"read": read.description, "worst": worst_cases.to_dict(models)}))
+    else:
+        print(summarise(found, read.description, worst_cases.describe(models, written)))
+    if any(each.status == "unreliable" for each in bounds_in(found)):
+        raise typer.Exit(UNRELIABLE)

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from typer import Option
+
+from backtilt.errors import InputError
+
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Change dim, horizon or a parameter. Can be repeated."),
+]
+Rtol = Annotated[float | None, Option(metavar="R", help="Relative half-width to reach.  [default: 0.001]")]
+Atol = Annotated[float | None, Option(metavar="A", help="Absolute half-width that is enough.")]
+TimeLimit = Annotated[float, Option(metavar="SECONDS", help="Stop then, with a wider interval.")]
+Seed = Annotated[int, Option(metavar="N", help="One seed gives one answer.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def changes(settings: list[str] | None) -> dict[str, Any]:
+    return dict(map(_setting, settings or ()))
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """A value is written as in a file, except that a formula needs no quotes."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals and value):
+        raise InputError("--set", f"takes NAME=VALUE, as in --set dim=10, got {text!r}.")
+    try:
+        (parsed,) = tomllib.loads(f"value = {value}").values()
+    except (ValueError, RecursionError):
+        return name, value
+    return name, parsed
+
+
+def flag(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
+
+
+@contextmanager
+def as_flags(*keys: str, **renamed: str) -> Iterator[None]:
+    """Name these arguments in errors as the user typed them."""
+    try:
+        yield
+    except InputError as error:
+        if error.key not in keys and error.key not in renamed:
+            raise
+        raise InputError(flag(renamed.get(error.key, error.key)), error.problem) from None

@@ -1,0 +1,130 @@
+"""A problem's discounted payoff F, posed again with no discount, so that exp(c F) has a PDE of its own.
+
+A constant discount is folded into the data. Any other is carried along as a further coordinate of the process.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.errors import InputError
+from backtilt.models.diffusions import Process
+from backtilt.models.functions import Function
+from backtilt.models.volatility import Mixing, Volatility
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Program
+from backtilt.pde.structure import Structure, analyse
+
+#: Of a time and a state.
+Rate = Callable[[Array, Array], Array]
+
+
+class Accruing(Process):
+    """A process with one more coordinate, the integral of a rate along it, by the trapezium rule."""
+
+    exact = False
+
+    def __init__(self, inner: Process, rate: Rate, *, diagonal: bool) -> None:
+        self._inner, self._rate = inner, rate
+        self.x0, self.dim = np.append(inner.x0, 0.0), inner.dim + 1
+        self.order, self.varying_entries = inner.order, inner.varying_entries
+        self.noises = inner.noises + diagonal  # an idle noise keeps σ diagonal
+        self._mixing: Mixing | None = None
+
+    def _widened(self, volatility: Volatility) -> Volatility:
+        scale, rows = jnp.append(volatility.scale, jnp.zeros_like(volatility.scale[0])), volatility.rows
+        if isinstance(rows, Mixing):
+            self._mixing = self._mixing or Mixing(np.pad(rows.matrix, ((0, 1), (0, 0))))
+            return Volatility(scale, self._mixing)
+        return Volatility(scale, None if rows is None else jnp.pad(rows, ((0, 1), (0, 0))))
+
+    def volatility_at(self, t: Array, state: Array) -> Volatility:
+        return self._widened(self._inner.volatility_at(t, state[:-1]))
+
+    def step_volatility(self, t: Array, state: Array, dt: Array) -> Volatility:
+        return self._widened(self._inner.step_volatility(t, state[:-1], dt))
+
+    def drift_at(self, t: Array, state: Array) -> Array:
+        return jnp.append(self._inner.drift_at(t, state[:-1]), self._rate(t, state[:-1]))
+
+    def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
+        before = state[:-1]
+        after = self._inner.advance(t, before, noise[: self._inner.noises], dt)
+        return jnp.append(after, state[-1] + dt * (self._rate(t + dt / 2, before) + self._rate(t + dt / 2, after)) / 2)
+
+    def position(self, state: Array) -> Array:
+        return state.__array_namespace__().concat([self._inner.position(state[..., :-1]), state[..., -1:]], axis=-1)
+
+    def state(self, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._inner.state(x[..., :-1]), x[..., -1:]], axis=-1)
+
+
+def _accruing(process: Process, rate: Rate) -> Accruing:
+    rows = []
+    with jax.enable_x64(True):
+        jax.eval_shape(lambda state: rows.append(process.volatility_at(0 * state[0], state).rows), process.x0)
+    return Accruing(process, rate, diagonal=rows[0] is None)
+
+
+class Posed(PDE):
+    """A problem that is given by functions of the state and of the backward clock."""
+
+    def __init__(self, like: PDE, process: Process, g: Callable[[Array], Array], f: Callable[..., Array]) -> None:
+        self.horizon, self.forward, self.data, self.process = like.horizon, like.forward, like.data, process
+        self.driver = self.discount = Function("driver", 0.0, {"x": (process.dim,)})
+        self._g, self._f = g, f
+
+    def g(self, state: Array) -> Array:
+        return self._g(state)
+
+    def f(self, t: Array, state: Array, u: Array, z: Array) -> Array:
+        return self._f(t, state, u, z)
+
+
+def require_payoff(problem: PDE) -> Structure:
+    structure = analyse(problem)
+    if structure.degree_in_z or structure.degree_in_u > 1:
+        cause = "depends on z or grad" if structure.degree_in_z else "is not linear in u"
+        raise InputError(
+            "driver",
+            f"{cause}, so the solution is not the mean of a payoff, and no one quantity has bounds. Keep a running "
+            "cost and a discount only: a term linear in z belongs in the drift, and a term in |z|² is itself a "
+            "risk-sensitive value of the rest.",
+        )
+    return structure
+
+
+def undiscounted(problem: PDE) -> PDE:
+    """The problem with the same payoff, whose driver is its running cost alone."""
+    structure, process = require_payoff(problem), problem.process
+    if not structure.degree_in_u:
+        return problem
+    driver = lambda t, state, u: problem.f(t, state, u, jnp.zeros(process.noises, state.dtype))
+    nothing = lambda state: jnp.zeros((), state.dtype)
+    growth = lambda t, state: jax.grad(driver, 2)(t, state, nothing(state))
+    costless = problem.driver.is_zero
+
+    def cost(t: Array, state: Array, log_factor: Array) -> Array:
+        return nothing(state) if costless else jnp.exp(log_factor) * driver(t, state, nothing(state))
+
+    if any(term.varies for term in structure.driver.terms if term.u):
+        terminal = lambda state: jnp.exp(state[-1]) * problem.g(state[:-1])
+        return Posed(problem, _accruing(process, growth), terminal, lambda t, s, u, z: cost(t, s[:-1], s[-1]))
+    rate = float(Program(growth)(np.zeros(()), process.state(process.x0)))
+    if not abs(rate * problem.horizon) < 600:
+        raise InputError("discount", f"is {-rate:g}, whose factor over the horizon does not fit in a float.")
+    factor = float(np.exp(rate * problem.horizon))
+    return Posed(problem, process, lambda s: factor * problem.g(s), lambda t, s, u, z: cost(t, s, rate * t))
+
+
+def transformed(payoff: PDE, function: Callable[[Array], Array]) -> PDE:
+    """The problem whose payoff is a function of this undiscounted one's."""
+    process, nothing = payoff.process, lambda t, state, u, z: jnp.zeros((), state.dtype)
+    cost = lambda t, state: payoff.f(t, state, jnp.zeros((), state.dtype), jnp.zeros(process.noises, state.dtype))
+    if analyse(payoff).driver.uses:
+        return Posed(payoff, _accruing(process, cost), lambda s: function(payoff.g(s[:-1]) + s[-1]), nothing)
+    total = lambda state: payoff.g(state) + payoff.horizon * cost(jnp.zeros((), state.dtype), state)
+    return Posed(payoff, process, lambda state: function(total(state)), nothing)

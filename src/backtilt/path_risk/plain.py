@@ -1,0 +1,64 @@
+"""Paths with no network, kept so that they can be reweighted again for the next c."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.models.volatility import Volatility
+from backtilt.pde.deep.paths import Batch, Simulator
+from backtilt.pde.deep.pilot import Pilot
+from backtilt.pde.deep.scheme import Local, Tilt
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Run
+from backtilt.pde.structure import Structure
+
+_MOST_KEPT = 5_000_000
+
+
+class _Unsteered(Tilt):
+    def __init__(self, problem: PDE, structure: Structure) -> None:
+        blank = lambda _, t, state: Local(jnp.zeros((), state.dtype), jnp.zeros(problem.process.noises, state.dtype))
+        super().__init__(problem, structure, blank, 0.0)
+
+    def _draw(self, local: Local, volatility: Volatility, normal: Array, step: Array) -> Array:
+        return normal
+
+    def martingale(self, local: Local, volatility: Volatility, noise: Array, step: Array) -> Array:
+        return jnp.zeros((), noise.dtype)
+
+
+class PlainSimulator(Simulator):
+    """After `rewind`, it gives the same paths again before any new ones."""
+
+    def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run) -> None:
+        process = problem.process
+        size = 512 * int(np.clip(500 // max(process.dim, process.noises, process.varying_entries), 1, 8))
+        size = size if process.dim <= 2048 and process.varying_entries <= 10_000 else 128
+        super().__init__(_Unsteered(problem, structure), run, pilot.dtype, pilot.decay, size)
+        self._kept: dict[tuple[int, ...], list[list[Batch]]] = {}
+        self._used: dict[tuple[int, ...], int] = {}
+        self._none = np.zeros(size)
+        #: The steps of one path that the kept paths took.
+        self.work = 0.0
+
+    def rewind(self) -> None:
+        self._used.clear()
+
+    def grid(self, cells: int, start: float = 0.0, *, graded: bool = True) -> np.ndarray:
+        horizon = self.problem.horizon
+        return np.array([[0, 0, horizon, horizon]]) if self.exact else super().grid(cells, start, graded=graded)
+
+    def rounds(self, weights: Any, grids: Sequence[np.ndarray], count: int) -> list[list[Batch]]:
+        key = tuple(map(len, grids))
+        kept, used = self._kept.setdefault(key, []), self._used.get(key, 0)
+        old = kept[used : used + count]
+        new = super().rounds(weights, grids, count - len(old))
+        if (len(kept) + len(new)) * self.size * len(grids) <= _MOST_KEPT:
+            self.work += len(new) * self.size * sum(key)
+            ends = (kept or new)[0][-1].end  # these only show where paths go, so one batch's will do
+            kept += [[Batch(b.payoff, self._none, b.size, b.g, ends, ends, []) for b in batches] for batches in new]
+        self._used[key] = min(used + count, len(kept))
+        return old + new

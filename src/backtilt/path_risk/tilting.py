@@ -1,0 +1,199 @@
+"""Moving along c: by reweighting plain paths while that will do, and then with a network that is carried along.
+
+Each step goes as far as the last draws can see, and trains a little there. So one set of compiled programs, and
+one network for each sign of c, serve every budget.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from backtilt.estimate import Estimate, Tolerance
+from backtilt.path_risk.draws import Draws
+from backtilt.path_risk.growth import Growth, probe
+from backtilt.path_risk.plain import PlainSimulator
+from backtilt.pde.deep.method import Plan
+from backtilt.pde.deep.paths import RATIO, Simulator
+from backtilt.pde.deep.plain import KNOTS
+from backtilt.pde.deep.sampler import Sampler
+from backtilt.pde.deep.scout import Scout
+from backtilt.pde.deep.survey import Doubt
+from backtilt.pde.deep.trainer import FIRST_STAGE, Trainer
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Run
+from backtilt.pde.structure import analyse
+from backtilt.risk.atoms import Side, Unknowable
+
+#: Gives the c that it wants, as far as some draws can tell.
+Aim = Callable[[Draws], float]
+Enough = Callable[[Draws], bool]
+_never: Enough = lambda draws: False
+_STAGES, _STAGE = 60, 40
+#: Numbers drawn, for plain paths: about what it costs to compile the network's programs and train it, and to train it.
+_COMPILING, _TRAINING = 7e8, 2e8
+
+
+@dataclass
+class Station:
+    """A c that has been reached. `trainer` is None if plain paths serve it, and `value` is K(c)/c once estimated."""
+
+    draws: Draws
+    trainer: Trainer | None
+    value: Estimate | None = None
+
+    @property
+    def c(self) -> float:
+        return self.draws.c
+
+    @property
+    def method(self) -> str:
+        return "reweighting" if self.trainer is None else "deep"
+
+
+class Tilter:
+    """For a problem whose driver is a running cost alone."""
+
+    def __init__(self, problem: PDE, run: Run) -> None:
+        self.problem, self.run, self.structure = problem, run, analyse(problem)
+        self.scout = Scout(problem, self.structure, run)
+        pilot = self.scout.pilot
+        self.plain = PlainSimulator(problem, self.structure, pilot, run)
+        self.cells = (KNOTS - 1) * pilot.substeps
+        self.coarsest = self.cells // (1 if pilot.substeps > 1 else RATIO)
+        probing = run.submit(probe, problem, self.scout, run.generator())
+        self.origin = Station(self._draw(self.plain, None, 0.0, 65_536 if self.plain.exact else 16_384), None)
+        self.growth: dict[Side, Growth] = probing.result()
+        self._learned: list[Station] = []
+
+    def _draw(self, simulator: Simulator, weights: Any, c: float, count: int, cells: int | None = None) -> Draws:
+        count //= 1 if self.problem.process.dim <= 256 else 4
+        rounds = simulator.rounds(weights, [simulator.grid(cells or self.cells)], math.ceil(count / simulator.size))
+        payoffs, martingales = (
+            np.concatenate([getattr(r[0], name) for r in rounds]) for name in ("payoff", "martingale")
+        )
+        if not np.isfinite(payoffs + martingales).all():
+            raise Unknowable(Doubt.NOT_FINITE.value if c == 0 else _RUNAWAY)
+        return Draws(c, payoffs, c * martingales)
+
+    @cached_property
+    def _first(self) -> Trainer:
+        return Trainer(self.problem, self.structure, self.scout.pilot, self.run, aimed=True)
+
+    @property
+    def _faint(self) -> float:
+        """A c so small that the tilt is only a control variate."""
+        return -1e-7 / (self.scout.pilot.spread or 1)
+
+    def reweighted(self, aim: Aim) -> Station | None:
+        """The c that is aimed at, if plain paths can see that far."""
+        draws = self.origin.draws
+        c = aim(draws)
+        if not math.isfinite(c) or draws.share(c) < 0.05 or self._limited(c, 0.0, 0.4) != c:
+            return None
+        return Station(replace(draws, c=c), None)
+
+    def _limited(self, c: float, start: float, share: float = 0.6) -> float:
+        """No more than this share of the way from `start` to the end of K's domain."""
+        side: Side = 1 if c > 0 else -1
+        here = max(side * start, 0)
+        return side * min(side * c, here + share * (self.growth[side].limit - here))
+
+    def approach(self, aim: Aim, enough: Enough = _never) -> Station:
+        """Carry a network to the c that is aimed at, or until its draws are `enough`."""
+        wanted = aim(self.origin.draws)
+        known = [each for each in self._learned if each.c * wanted > 0 or each.c == 0]
+        station = known[-1] if known else self.origin
+        for _ in range(_STAGES):
+            draws, wanted = station.draws, aim(station.draws)
+            if enough(draws):
+                return station
+            c = self._limited(draws.toward(wanted), draws.c) if wanted else 0.0
+            if station.trainer and draws.share() < 0.15:
+                c = draws.c  # it is not ready to move on
+            elif station.trainer and c == wanted and abs(c - draws.c) * draws.tilts(1).spread < 0.25:
+                return self.retilted(station, c)
+            if self.run.seconds > self.run.deadline + 10 and station.trainer:
+                break
+            self.run.activity = f"training at c = {c:.3g}"
+            trainer = copy.copy(station.trainer or self._first)
+            trainer.iterations = _STAGE if station.trainer else FIRST_STAGE * 3 // 4
+            trainer.iterations *= 1 if draws.share() > 0.5 else 2
+            trainer.aim(c or self._faint)
+            trainer.train(max(self.run.remaining, 0) / 3)
+            station = Station(self._draw(trainer.simulator, trainer.weights, c, 4096, trainer.cells), trainer)
+            self._learned.append(station)
+        raise Unknowable(
+            f"the worst case was followed only to a relative entropy of {max(station.draws.tilt.entropy, 0):.3g}. "
+            "Raise the time limit or lower the budget; a payoff that only rare paths reach is better asked about "
+            "as the probability that a smooth payoff passes a threshold."
+        )
+
+    def retilted(self, station: Station, c: float, count: int = 8192) -> Station:
+        """The same network with fresh draws, for a c near its own."""
+        assert station.trainer is not None
+        trainer = copy.copy(station.trainer)
+        trainer.aim(c or self._faint)
+        return Station(self._draw(trainer.simulator, trainer.weights, c, count, trainer.cells), trainer)
+
+    def sharpened(self, station: Station) -> Station:
+        """With four times the draws."""
+        count, trainer = 4 * len(station.draws.payoffs) * (1 if self.problem.process.dim <= 256 else 4), station.trainer
+        if trainer is None:
+            self.plain.rewind()
+            self.origin = Station(self._draw(self.plain, None, 0.0, count), None)
+            return replace(station, draws=replace(self.origin.draws, c=station.c))
+        cells = trainer.cells * (1 if trainer.simulator.exact else 2)
+        self._learned.append(
+            replace(station, draws=self._draw(trainer.simulator, trainer.weights, station.c, count, cells))
+        )
+        return self._learned[-1]
+
+    def sample_plainly(self, simulator: Simulator, scout: Scout, *, insist: bool = False) -> Estimate | None:
+        """The estimate from plain paths, unless a network would be quicker. The run holds the tolerance."""
+        self.plain.rewind()
+        sampler, process = Sampler(simulator, None, scout, self.cells, self.coarsest), self.problem.process
+        width = 20 + max(process.dim, process.noises, process.varying_entries)
+        allowed = (_TRAINING if self._learned else _COMPILING) / width + self.plain.work
+        while sampler.report().status != "converged":
+            doubt = sampler.survey.doubt
+            hopeless = doubt in (Doubt.WEIGHTS, Doubt.ELSEWHERE) and scout.tilt
+            if not insist and (hopeless or (sampler.work_needed() > allowed and not doubt)):
+                return None
+            if not sampler.improve():
+                break
+        return None if sampler.survey.doubt and scout.tilt and not insist else sampler.report()
+
+    def settle(self, aim: Aim, tolerance: Callable[[Draws], Tolerance], enough: Enough = _never) -> Station:
+        """The station that is aimed at, with its value; or, with none, an earlier one whose draws are `enough`."""
+        if station := self.reweighted(aim):
+            self.run.tolerance = tolerance(station.draws)
+            station.value = self.sample_plainly(self.plain, self.scout.aimed(station.c))
+            if station.value is not None:
+                return station
+        station = self.approach(aim, enough)
+        return station if enough(station.draws) else self.evaluate(station, tolerance)
+
+    def evaluate(self, station: Station, tolerance: Callable[[Draws], Tolerance]) -> Station:
+        assert station.trainer is not None
+        self.run.tolerance, trainer = tolerance(station.draws), copy.copy(station.trainer)
+        trainer.iterations = FIRST_STAGE // 2
+        plan = Plan(trainer, self.scout.aimed(station.c), self.run)
+        value = plan.follow().report()
+        settled = Station(station.draws, plan.trainer, value)
+        if value.status != "unreliable":
+            if plan.trainer.weights is not station.trainer.weights or not trainer.simulator.exact:
+                cells = min(max(plan.trainer.cells, RATIO * plan.sampler.survey.ladder.cells), 4 * plan.trainer.cells)
+                settled.draws = self._draw(plan.trainer.simulator, plan.trainer.weights, station.c, 8192, cells)
+            self._learned.append(settled)
+        return settled
+
+
+_RUNAWAY = (
+    "the tilted paths run off to where the payoff is not finite, so the bound may be infinite. "
+    "Cap the payoff or lower the budget."
+)

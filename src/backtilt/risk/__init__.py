@@ -1,0 +1,1 @@
+"""Bounds on a quantity over all models near a baseline. NumPy and SciPy only."""

@@ -1,0 +1,55 @@
+"""The shape of a sample's upper tail: ξ in P(y > x) ~ x^(−1/ξ), 0 for an exponential tail, below 0 for a lighter."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from backtilt.risk.atoms import Atoms
+
+_LEAST = 15
+
+
+class Shape(NamedTuple):
+    """An estimate, and its standard error were the tail exponential."""
+
+    value: float
+    error: float
+
+
+def tail_shape(y: np.ndarray, atoms: Atoms, rows: float, count: float | None = None) -> Shape:
+    """From the `count` highest of `rows` equally likely draws, by default 3√rows. `y` has a number for each atom."""
+    count = int(min(count or 3 * math.sqrt(rows), rows / 5, 20_000))
+    if count < _LEAST:
+        return Shape(0.0, math.inf)
+    order = np.argsort(-y, kind="stable")
+    ranks = np.searchsorted(np.cumsum(atoms.weights[order]), (np.arange(count + 1) + 0.5) / rows)
+    tops = y[order[np.minimum(ranks, len(y) - 1)]]
+    gaps = tops[tops > tops[-1]][::-1] - tops[-1]
+    if len(gaps) < _LEAST or gaps[0] == gaps[-1]:
+        return Shape(0.0, math.inf)
+    if gaps[0] == gaps[len(gaps) // 10]:  # counts: each value stands for the interval around it
+        gaps = gaps - gaps[0] / 2
+    shape = _fit(gaps)
+    return Shape(shape, 1 / math.sqrt(len(gaps)))
+
+
+def heavier_than_exponential(y: np.ndarray, atoms: Atoms, rows: float, time: float) -> float | None:
+    """The shape, if it is clearly positive: far out, or more so over the top fifth, where it is better measured.
+
+    `time` is the autocorrelation time. Extremes cluster less than the bulk does.
+    """
+    far, wide = tail_shape(y, atoms, rows), tail_shape(y, atoms, rows, rows / 5)
+    if far.value > max(1.65 * time**0.25 * far.error, 0.05):
+        return far.value
+    return wide.value if wide.value > max(2 * time**0.25 * wide.error, 0.16) and far.value > -far.error / 2 else None
+
+
+def _fit(gaps: np.ndarray) -> float:
+    """Zhang and Stephens' (2009) estimate for a generalised Pareto law, from sorted positive excesses."""
+    size = 30 + int(math.sqrt(min(len(gaps), 900)))
+    thetas = 1 / gaps[-1] + (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * gaps[len(gaps) // 4])
+    shapes = np.log1p(-thetas[:, None] * gaps).mean(axis=1)
+    likelihoods = np.nan_to_num(len(gaps) * (np.log(-thetas / shapes) - shapes - 1), nan=-np.inf)
+    weights = np.exp(likelihoods - likelihoods.max())
+    return float(np.log1p(-(weights @ thetas) / weights.sum() * gaps).mean())

@@ -1,0 +1,127 @@
+"""How far one model is from another, which is how a budget is chosen."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from backtilt.errors import InputError
+from backtilt.models.arguments import number
+from backtilt.models.laws import Distribution, Finite, Gaussian, as_model
+from backtilt.risk.atoms import Atoms
+from backtilt.risk.balls import AllRenyi
+from backtilt.risk.baselines.integrated import IntegratedBaseline
+from backtilt.risk.quantities import NO_BUDGET, Mean, Quantity, RiskSensitive
+
+Law = Finite | Gaussian | Distribution
+
+
+def relative_entropy(alternative: Any, baseline: Any) -> float:
+    """E_Q log(dQ/dP) in nats, for Q = `alternative` and P = `baseline`: the least `KL` budget that holds Q.
+
+    Each is a `Finite`, a `Gaussian` or a `scipy.stats` distribution. Observables play no part.
+    """
+    return renyi_divergence(alternative, baseline, 1.0)
+
+
+def renyi_divergence(alternative: Any, baseline: Any, order: float = 2.0) -> float:
+    """D_α(Q‖P) = log E_P (dQ/dP)^α / (α − 1), for α = `order` above 0. See `relative_entropy`."""
+    order, q, p = number("order", order), _law("alternative", alternative), _law("baseline", baseline)
+    with np.errstate(all="ignore"):
+        if isinstance(q, Gaussian) and isinstance(p, Gaussian):
+            return max(_between_gaussians(q, p, order), 0.0)
+        return max(_between(_scalar("alternative", q), _scalar("baseline", p), order), 0.0)
+
+
+def all_renyi_between(alternative: Any, baseline: Any) -> AllRenyi:
+    """The models that are no farther from the baseline than `alternative` is, in any Rényi divergence."""
+
+    def profile(order: float) -> float:
+        try:
+            if order > 0:
+                return renyi_divergence(alternative, baseline, order) / order
+            return renyi_divergence(baseline, alternative, 1 - order) / (1 - order)
+        except _Unsettled:  # such an order is merely of no use
+            return math.inf
+
+    _law("alternative", alternative), _law("baseline", baseline)
+    return AllRenyi(1.0, profile)
+
+
+class _Unsettled(InputError):
+    pass
+
+
+def _law(key: str, model: Any) -> Law:
+    if not isinstance(law := as_model(model), Law):
+        raise InputError(
+            key, f"must be a Finite, a Gaussian or a scipy.stats distribution, got {type(model).__name__}. Fit one."
+        )
+    return law
+
+
+def _scalar(key: str, law: Law) -> Finite | Distribution:
+    if not isinstance(law, Gaussian):
+        return law
+    if law.dim > 1:
+        raise InputError(key, f"has {law.dim} coordinates, so the other model must be a Gaussian too.")
+    from scipy import stats
+
+    return Distribution(stats.norm(law.mean[0], law.factor[0, 0])) if law.factor.size else Finite(law.mean)
+
+
+def _between_gaussians(q: Gaussian, p: Gaussian, order: float) -> float:
+    if q.dim != p.dim:
+        raise InputError("alternative", f"has {q.dim} coordinates, but the baseline has {p.dim}.")
+    # In the baseline's own noise it is standard. What that noise cannot produce is infinitely far.
+    wanted = np.column_stack([q.mean - p.mean, q.factor])
+    units = np.sqrt(np.diag(p.covariance) + np.diag(q.covariance))[:, None] + 1e-300
+    solved = np.linalg.lstsq(p.factor / units, wanted / units)[0]
+    if q.factor.shape != p.factor.shape or np.abs((p.factor @ solved - wanted) / units).max() > 1e-6:
+        return math.inf
+    variances, axes = np.linalg.eigh(solved[:, 1:] @ solved[:, 1:].T)
+    shifts, growth = solved[:, 0] @ axes, variances - 1
+    if order == 1:
+        return float(np.sum(shifts**2 + growth - np.log(variances))) / 2
+    if ((blend := (1 - order) * growth) <= -1).any():
+        return math.inf
+    return float(np.sum(order * shifts**2 / (1 + blend) - np.log1p(blend) / (order - 1) - np.log(variances))) / 2
+
+
+def _log_density(law: Finite | Distribution, points: np.ndarray) -> np.ndarray:
+    if isinstance(law, Distribution):
+        return law.log_density(points)
+    if points.shape[1:] != law.points.shape[1:]:
+        raise InputError("alternative", "and the baseline must have values with the same number of coordinates.")
+    _, places = np.unique(np.concatenate([law.points, points]) + 0.0, axis=0, return_inverse=True)
+    own, asked = np.split(places.ravel(), [len(law.points)])
+    return np.log(np.bincount(own, law.probabilities, places.max() + 1)[asked])
+
+
+def _between(q: Finite | Distribution, p: Finite | Distribution, order: float) -> float:
+    """The alternative's mean of log(dQ/dP), or its risk-sensitive value at α − 1."""
+    if (isinstance(q, Finite) or q.discrete) != (isinstance(p, Finite) or p.discrete):
+        return math.inf
+    if order < 1 and isinstance(p, Finite) and not isinstance(q, Finite):
+        return order / (1 - order) * _between(p, q, 1 - order)
+    quantity: Quantity = Mean() if order == 1 else RiskSensitive(order - 1)
+    log_ratio = lambda x: _log_density(q, np.atleast_1d(x)) - _log_density(p, np.atleast_1d(x))
+    if isinstance(q, Finite):
+        possible = q.probabilities > 0
+        atoms = Atoms(log_ratio(q.points[possible]), np.log(q.probabilities[possible]))
+        value = quantity.extreme(atoms, NO_BUDGET, 1).value
+        return math.inf if value > 1e200 or (order >= 1 and np.isinf(atoms.values).any()) else value
+    ends = (p.points.min(), p.points.max()) if isinstance(p, Finite) else (p.low, p.high)
+    if order >= 1 and (q.low < ends[0] or q.high > ends[1]):
+        return math.inf
+
+    def observable(x: np.ndarray) -> np.ndarray:
+        """Where only the baseline's density has underflowed, the ratio is not known, and is left out."""
+        ratios, points = log_ratio(x), np.atleast_1d(x)
+        lost = np.isinf(ratios) & (ends[0] <= points) & (points <= ends[1]) & (q.log_density(points) < -40)
+        return np.where(lost, np.nan, ratios).reshape(np.shape(x))
+
+    found = IntegratedBaseline(Distribution(q.law, observable)).bound(quantity, NO_BUDGET, 1)
+    if found.value is None or found.half_width > 1e-4 * abs(found.value) + 1e-12:
+        raise _Unsettled("alternative", f"its divergence cannot be integrated: {found.reason or 'it does not settle.'}")
+    return math.inf if found.value > 1e200 else found.value

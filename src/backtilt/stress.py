@@ -1,0 +1,151 @@
+"""The verbs of model risk, for every kind of baseline."""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from backtilt.errors import InputError
+from backtilt.estimate import Estimate, Parts, Tolerance
+from backtilt.models.arguments import asked_tolerance, number, real, whole
+from backtilt.risk.balls import KL, Ball
+from backtilt.risk.baselines import Baseline, baseline_of
+from backtilt.risk.quantities import Mean, Quantity, as_quantity
+from backtilt.risk.results import Alternative, Bound, Bounds, Curve, Stress
+from backtilt.risk.verbs import find_bounds, find_stress
+
+if TYPE_CHECKING:
+    from backtilt.pde.run import Progress
+
+Report = Callable[["Progress"], None] | None
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The relative-entropy ball that just holds the model with this drift in place of the process's own.
+
+    `drift` is a constant, or a function that takes `t`, `x` or both by name, in `jax.numpy`. For a geometric process
+    it is the rate of growth, and for an Ornstein-Uhlenbeck process the whole of μ.
+    """
+
+    drift: Any
+
+
+def bounds(
+    model: Any,
+    ball: Ball | Drift,
+    quantity: str | Quantity = "mean",
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    time_limit: float = 180.0,
+    seed: int = 0,
+    progress: Report = None,
+) -> Any:
+    """How far a quantity can move over all models near a baseline: `Bounds`, or for a list of budgets a `Curve`.
+
+    Args:
+        model: the baseline. `Samples`, `Finite`, `Gaussian`, `Cumulant`, a `scipy.stats` distribution, alone or in
+            a `Distribution`, or a `PDE`, for the discounted payoff whose mean `solve` gives.
+        ball: `KL`, `Renyi`, `ChiSquare`, `CressieRead`, `AllRenyi` or `Wasserstein`; for a `PDE`, also a `Drift`.
+        quantity: "mean", "variance", "std", "skewness" or "correlation", or a `Probability`, `Quantile`,
+            `Shortfall`, `RiskSensitive` or `Moments`.
+        rtol, atol: an estimate has converged if its half-width is at most max(atol, rtol·|value|), as in `solve`.
+        time_limit, progress: for a `PDE`, as in `solve`. The time is shared among the estimates.
+        seed: for a `PDE`, and for a `Gaussian` that has to be sampled.
+
+    Raises:
+        InputError: for a model or an argument that cannot be used.
+    """
+    tolerance, asked, seconds = asked_tolerance(rtol, atol), as_quantity(quantity), number("time_limit", time_limit)
+    if isinstance(ball, Drift):
+        return _around_drift(model, ball, asked, tolerance, seconds, whole("seed", seed, 0), progress)
+    return find_bounds(_baseline(model, tolerance, seconds, seed, progress), asked, _ball(ball), tolerance)
+
+
+def reverse_stress(
+    model: Any,
+    value: float,
+    quantity: str | Quantity = "mean",
+    ball: Ball | None = None,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    time_limit: float = 180.0,
+    seed: int = 0,
+    progress: Report = None,
+) -> Stress:
+    """The least budget with which a quantity reaches `value`, and the model that gets there.
+
+    `ball` sets the kind of budget, relative entropy by default; its size is not used. The rest is as for `bounds`,
+    with the tolerance applying to the budget.
+    """
+    tolerance, seconds = asked_tolerance(rtol, atol), number("time_limit", time_limit)
+    baseline, kind = _baseline(model, tolerance, seconds, seed, progress), KL(0.0) if ball is None else _ball(ball)
+    return find_stress(baseline, as_quantity(quantity), kind.sized(0.0), real("value", value), tolerance)
+
+
+def rate_function(model: Any, value: float, **options: Any) -> Bound:
+    """Cramér's rate sup_c {c·value − K(c)}: the least relative entropy that moves the mean to `value`."""
+    return reverse_stress(model, value, **options).budget
+
+
+def chernoff(model: Any, value: float, draws: int = 1, **options: Any) -> Estimate:
+    """exp(−draws·rate): a bound on the probability that the mean of so many independent draws is at or past `value`."""
+    count, rate = whole("draws", draws), rate_function(model, value, **options)
+    if rate.value is None or rate.low is None or rate.high is None:
+        return Estimate.unreliable(rate.reason or "")
+    middle, low, high = (math.exp(-count * each) for each in (rate.value, rate.high, rate.low))
+    parts = (rate.parts or Parts()) * ((high - low) / 2 / rate.half_width) if low < high else Parts()
+    return Estimate(middle, low, high, rate.status, parts, note=rate.note)
+
+
+def _ball(ball: Any) -> Ball:
+    if not isinstance(ball, Ball):
+        raise InputError("ball", f"must be a ball of models, such as KL(0.1), got {ball!r}.")
+    return ball
+
+
+def _is_problem(model: Any) -> bool:
+    """Asked without importing JAX: if the class is not loaded, nothing is one."""
+    return isinstance(model, getattr(sys.modules.get("backtilt.pde.problem"), "PDE", ()))
+
+
+def _baseline(model: Any, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> Baseline:
+    if not _is_problem(model):
+        return baseline_of(model, tolerance, whole("seed", seed, 0))
+    from backtilt.path_risk.baseline import PathBaseline
+
+    return PathBaseline(model, tolerance, seconds, whole("seed", seed, 0), progress)
+
+
+def _around_drift(
+    problem: Any, ball: Drift, quantity: Quantity, tolerance: Tolerance, seconds: float, seed: int, progress: Report
+) -> Bounds:
+    if not _is_problem(problem) or not isinstance(quantity, Mean):
+        raise InputError(
+            "drift", "sets a budget for the mean payoff of a diffusion. Otherwise give a relative entropy."
+        )
+    from backtilt.path_risk.alternative import weigh
+
+    started = time.perf_counter()
+    alternative = weigh(problem, ball.drift, tolerance, 0.4 * seconds, seed, progress)
+    if alternative.budget.high is None:
+        raise InputError("drift", f"has a relative entropy that cannot be estimated: {alternative.budget.reason}")
+    baseline = _baseline(problem, tolerance, seconds - (time.perf_counter() - started), seed, progress)
+    found = find_bounds(baseline, quantity, KL(max(alternative.budget.high, 0)), tolerance)
+    assert not isinstance(found, Curve)
+    lower, upper = _holding(found.lower, alternative, -1), _holding(found.upper, alternative, 1)
+    return replace(found, lower=lower, upper=upper, alternative=alternative)
+
+
+def _holding(bound: Bound, alternative: Alternative, side: int) -> Bound:
+    """The named model is in the ball, so a bound that leaves it out is wrong."""
+    own = alternative.value
+    if own.value is None or bound.value is None:
+        return bound
+    if side * (own.value - bound.value) > 2 * (own.half_width + bound.half_width):
+        return Bound.unreliable(f"the named model's mean, {own.figures}, is beyond the bound found, {bound.figures}.")
+    return bound
