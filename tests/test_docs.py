@@ -1,3 +1,4 @@
+import math
 import re
 from pathlib import Path
 
@@ -23,6 +24,22 @@ def test_the_api_example():
     names = run_example("docs/python.md")
     assert names["solution"].estimate.status == "converged"
     assert 0.5 < names["deltas"].sum() < names["hedge"].sum() < 1
+
+
+def test_the_model_risk_example():
+    names = run_example("docs/model-risk.md")
+    assert (names["found"].lower.value, names["found"].upper.value) == pytest.approx((9.06, 11.0), abs=0.1)
+    assert names["weights"] @ names["losses"] == pytest.approx(names["found"].upper.value)
+    assert names["tail"].baseline.value < names["tail"].upper[0] < names["tail"].upper[1]
+    assert names["needed"].value == pytest.approx(4 * (0.2 - math.log(1.2)))
+
+
+def test_the_basket_put_example():
+    names = run_example("docs/stressing-diffusions.md")
+    found = names["found"]
+    assert found.baseline.high < found.alternative.value.value < found.upper.low
+    assert (names["drift"] < 0).all()
+    assert names["paths"].payoffs.mean() == pytest.approx(found.upper.value, rel=0.1)
 
 
 def test_links_between_pages_lead_somewhere():

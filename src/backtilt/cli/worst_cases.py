@@ -32,7 +32,7 @@ def gather(found: Bounds | Curve | Stress, *, wanted: bool) -> Models:
     """By name, those of the largest budget. Unless they are `wanted`, only drifts that were learned anyway."""
     if isinstance(found, Curve):
         found = found[int(found.budgets.argmax())]
-    bounds = {"worst": found.budget} if isinstance(found, Stress) else {"lower": found.lower, "upper": found.upper}
+    bounds = {"nearest": found.budget} if isinstance(found, Stress) else {"lower": found.lower, "upper": found.upper}
     models = {}
     for name, bound in bounds.items():
         try:
@@ -65,10 +65,10 @@ def describe(models: Models, written: str | None) -> list[tuple[str, str]]:
         leaders = np.argsort(-model.shares)[:_SHOWN]
         carriers = ", ".join(f"x[{j}] {model.shares[j]:.1%} ({model.mean_drift[j]:+.3g})" for j in leaders)
         text = (
-            f"simulated, it has the mean {model.mean.figures} and the relative entropy {model.entropy.figures}. "
+            f"The {name} model, simulated, has the mean {model.mean.figures} and the relative entropy {model.entropy.figures}. "
             f"Largest shares of that entropy, with the mean extra drift: {carriers}."
         )
-        rows.append((f"{name} case", text))
+        rows.append(("worst case", text))
     return rows + ([("written", written)] if written else [])
 
 
@@ -80,12 +80,12 @@ def write(path: Path, models: Models) -> str:
     try:
         with path.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
-            writer.writerow(["case", *next(iter(tables.values()))])
+            writer.writerow(["model", *next(iter(tables.values()))])
             for name, columns in tables.items():
                 writer.writerows([name, *row] for row in zip(*(c.tolist() for c in columns.values()), strict=True))
     except OSError as error:
         raise InputError("--worst", f"cannot be written: {error.strerror}.") from None
-    return f"the {' and '.join(models)} case{'s' * (len(models) > 1)}, to {path}"
+    return f"the {' and '.join(models)} model{'s' * (len(models) > 1)}, to {path}"
 
 
 def _columns(model: Any) -> dict[str, np.ndarray]:

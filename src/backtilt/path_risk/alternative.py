@@ -1,7 +1,7 @@
 """A budget from a named model: by Girsanov's theorem, a drift that differs by σw costs ½ E∫|w|² dt."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,59 +16,66 @@ from backtilt.path_risk.payoff import Posed, require_payoff
 from backtilt.pde.deep import Deep
 from backtilt.pde.deep.plain import PlainPaths
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Progress, Run, Unsolvable
+from backtilt.pde.run import Program, Report, Run, Unsolvable
+from backtilt.pde.structure import analyse, trace
 from backtilt.risk.results import Alternative
 
+T = TypeVar("T")
 
-def weigh(
-    problem: PDE,
-    drift: Any,
-    tolerance: Tolerance,
-    seconds: float,
-    seed: int,
-    progress: Callable[[Progress], None] | None,
-) -> Alternative:
+
+def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> Alternative:
     """The entropy and the mean payoff of the model whose drift is this one."""
-    process, structure = problem.process, require_payoff(problem)
+    require_payoff(problem)
+    process = problem.process
     other = Function("drift", drift, {"t": (), "x": (process.dim,)})
     require_vector("drift", other.shape, process.dim)
 
     def difference(t: Array, state: Array) -> Array:
-        return other(t=problem.clock(t), x=process.position(state)) - process.drift_at(t, state) + 0 * state
+        change = other(t=problem.clock(t), x=process.position(state)) - process.drift_at(t, state)
+        return jnp.broadcast_to(change, state.shape)
 
     def push(t: Array, state: Array) -> Array:
         return process.volatility_at(t, state).noise_for(difference(t, state))
 
-    def solved(posed: PDE, tolerance: Tolerance) -> Estimate:
+    nothing = lambda state: jnp.zeros((), state.dtype)
+    spend = lambda t, state, u, z: push(t, state) @ (z + push(t, state) / 2)
+
+    def look(t: Array, state: Array) -> tuple[Array, Array]:
+        wanted, made = difference(t, state), process.volatility_at(t, state).apply(push(t, state))
+        reached = jnp.abs(made - wanted) <= 1e-6 * (jnp.abs(wanted).max() + jnp.abs(process.drift_at(t, state)))
+        return reached, jnp.sum(push(t, state) ** 2)
+
+    def along_paths(run: Run) -> list[np.ndarray]:
+        pushed = Posed(problem, process, nothing, spend)
+        states = PlainPaths(pushed, analyse(pushed), run).simulate(4, run.generator(), steered=True)[0]
+        times = np.linspace(0, problem.horizon, len(states))
+        return [np.asarray(part) for part in Program(jax.vmap(jax.vmap(look, (None, 0))))(times, states)]
+
+    def supervised(work: Callable[[Run], T], tolerance: Tolerance) -> T:
         run = Run(tolerance, seconds / 2, seed)
         try:
-            return run.supervise(lambda: Deep().estimate(posed, run).report(), progress)
-        except Unsolvable as error:
-            return Estimate.unreliable(str(error))
+            return run.supervise(lambda: work(run), progress)
         finally:
             run.stop()
 
-    def require_reachable(run: Run) -> None:
-        def missed(t: Array, state: Array) -> Array:
-            wanted, made = difference(t, state), process.volatility_at(t, state).apply(push(t, state))
-            return ~(jnp.abs(made - wanted) <= 1e-6 * (jnp.abs(wanted).max() + jnp.abs(process.drift_at(t, state))))
+    def solved(g: Callable[[Array], Array], f: Callable[..., Array], tolerance: Tolerance) -> Estimate:
+        try:
+            return supervised(lambda run: Deep().estimate(Posed(problem, process, g, f), run).report(), tolerance)
+        except Unsolvable as error:
+            return Estimate.unreliable(str(error))
 
-        states = PlainPaths(problem, structure, run).simulate(4, run.generator())[0]
-        times = np.linspace(0, problem.horizon, len(states))
-        found = np.asarray(Program(jax.vmap(jax.vmap(missed, (None, 0))))(times, states))
-        if (shares := found.mean(axis=(0, 1))).max() > 0.02:
-            raise InputError(
-                "drift",
-                f"differs from the baseline's in a way that no noise can produce (see x[{shares.argmax()}]), or is not "
-                "finite, so its relative entropy is infinite. Change the drift only where there is volatility.",
-            )
-
-    run = Run(tolerance, seconds, seed)
-    try:
-        run.supervise(lambda: require_reachable(run), progress)
-    finally:
-        run.stop()
-    spend = lambda t, state, u, z: push(t, state) @ (z + push(t, state) / 2)
-    entropy = Posed(problem, process, lambda state: jnp.zeros((), state.dtype), spend)
-    steered = Posed(problem, process, problem.g, lambda t, state, u, z: problem.f(t, state, u, z) + push(t, state) @ z)
-    return Alternative(solved(entropy, Tolerance(tolerance.rtol or 1e-3, 0, True)), solved(steered, tolerance))
+    reached, squares = supervised(along_paths, tolerance)
+    if (shares := reached.mean(axis=(0, 1))).min() < 0.98:
+        raise InputError(
+            "drift",
+            f"differs from the baseline's in a way that no noise can produce (see x[{shares.argmin()}]), or is not "
+            "finite, so its relative entropy is infinite. Change the drift only where there is volatility.",
+        )
+    with jax.enable_x64(True):
+        steady = "t" not in trace(push, t=np.zeros(()), x=process.x0).uses
+    if steady and np.ptp(squares) <= 1e-9 * squares.max():
+        entropy = Estimate.exact(float(squares.mean()) * problem.horizon / 2)
+    else:
+        entropy = solved(nothing, spend, Tolerance(tolerance.rtol or 1e-3, 0, True))
+    steered = lambda t, state, u, z: problem.f(t, state, u, z) + push(t, state) @ z
+    return Alternative(entropy, solved(problem.g, steered, tolerance))

@@ -16,8 +16,8 @@ from backtilt.path_risk.payoff import undiscounted
 from backtilt.path_risk.tilting import Station, Tilter
 from backtilt.path_risk.worst import WorstDrift
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Progress, Run, Unsolvable
-from backtilt.risk.atoms import Atoms, Side, Unknowable
+from backtilt.pde.run import Report, Run, Unsolvable
+from backtilt.risk.atoms import Side, Unknowable
 from backtilt.risk.balls import KL, Ball, Reweighting
 from backtilt.risk.baselines.base import Baseline, cancelling
 from backtilt.risk.baselines.pareto import heavier_than_exponential
@@ -34,9 +34,7 @@ _CAP = "Cap the payoff, or ask for the probability that it passes a threshold."
 class PathBaseline(Baseline):
     note = "The ball holds errors of drift, not of volatility. It is not a range of arbitrage-free prices."
 
-    def __init__(
-        self, problem: PDE, tolerance: Tolerance, seconds: float, seed: int, progress: Callable[[Progress], None] | None
-    ) -> None:
+    def __init__(self, problem: PDE, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> None:
         self._problem, self._payoff = problem, undiscounted(problem)
         self._tolerance, self._seconds, self._progress = tolerance, seconds, progress
         self._run, self._tasks = Run(tolerance, seconds, seed), 1
@@ -113,8 +111,7 @@ class PathBaseline(Baseline):
             if not growth.sure:
                 raise Unknowable(f"the bound appears to be infinite. {cause} {_CAP}")
             return replace(Bound.exact(side * math.inf, f"There is no bound. {cause} {_CAP}"), regime="infinite")
-        atoms = Atoms(payoffs, np.full(len(payoffs), -math.log(len(payoffs))))
-        shape = heavier_than_exponential(payoffs, atoms, len(payoffs), 1.0) or 0.0
+        shape = heavier_than_exponential(payoffs, None, len(payoffs), 1.0) or 0.0
         if shape > 0.15 and payoffs.max() > growth.top and np.count_nonzero(payoffs == payoffs.max()) == 1:
             raise Unknowable(f"the payoff's tail looks too heavy (Pareto shape {shape:.2f}) for a finite bound. {_CAP}")
         return None
@@ -123,8 +120,7 @@ class PathBaseline(Baseline):
         if unbounded := self._unbounded(side):
             return unbounded
         for station in self._stations:
-            found = self._at_station(station, budget, side) if side * station.c > 0 else None
-            if found and self._suffices(found):
+            if side * station.c > 0 and self._suffices(found := self._at_station(station, budget, side)):
                 return found
 
         def aim(draws: Draws) -> float:
@@ -296,7 +292,10 @@ class PathBaseline(Baseline):
             return Tolerance(0, 0.75 * allowed / abs(draws.c), True)
 
         station = tilter.settle(aim, tolerance)
-        return lambda budget: self._at_station(station, budget, side)
+        assert station.value is not None
+        spent = max(station.c * (value - (station.value.value or 0.0)), 1e-12)
+        found = self._at_station(station, spent, side)
+        return lambda budget: found.moved((budget - spent) / (found.tilt or station.c))  # along the bound's tangent
 
 
 _FLAT = (

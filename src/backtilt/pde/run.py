@@ -29,6 +29,9 @@ class Progress:
     tolerance: float | None
 
 
+Report = Callable[[Progress], None] | None
+
+
 class Stopped(Exception):
     """Unwinds a method whose caller has stopped waiting."""
 
@@ -72,7 +75,7 @@ class Run:
         self.time_limit = (self.seconds + seconds) / _VALUE_SHARE
         self.estimate = self.allowed = None
 
-    def supervise(self, work: Callable[[], T], progress: Callable[[Progress], None] | None) -> T:
+    def supervise(self, work: Callable[[], T], progress: Report) -> T:
         """Do the work, and report on it. It has its own thread, as one that is compiling cannot hear Ctrl-C."""
         thread = ThreadPoolExecutor(1)
         try:

@@ -46,6 +46,10 @@ class Bound(Estimate):
         """The model that attains the bound, or None if none does. It is worked out when first asked for."""
         return self.find_worst and self.find_worst()
 
+    def moved(self, shift: float) -> Self:
+        move: Callable[[Any], Any] = lambda value: value if value is None else value + shift
+        return replace(self, value=move(self.value), low=move(self.low), high=move(self.high))
+
     def within(self, low: float, high: float) -> Self:
         """The same, for a quantity that cannot leave these limits."""
         clip: Callable[[Any], Any] = lambda value: value if value is None else min(max(value, low), high) + 0.0

@@ -154,13 +154,10 @@ def observed(atoms: Atoms, observable: Statistic, ball: Wasserstein, side: Side)
     costs = spent(cheap) if cheap else math.inf, spent(price)
     share = (1 - costs[1]) / (costs[0] - costs[1]) if costs[0] > costs[1] else 0.0
 
-    def moved() -> tuple[np.ndarray, np.ndarray]:
-        if not share > 0:
-            return ends, weights
-        return np.append(ends, best_moves(points, cheap)[0]), np.append((1 - share) * weights, share * weights)
-
+    if share > 0:  # the budget runs out at a price where some points are torn between two places
+        ends, weights = np.append(ends, best_moves(points, cheap)[0]), np.append((1 - share) * weights, share * weights)
     pull = _pull(atoms, lambda values: side * np.interp(values, points, duals))
-    return Extremum(side * (price + float(weights @ duals)), pull, kind="inner", moved=moved)
+    return Extremum(side * float(weights @ gain(ends)), pull, kind="inner", moved=lambda: (ends, weights))
 
 
 def _best_moves(

@@ -42,7 +42,7 @@ class ClosedBaseline(Baseline):
         found = self._mean(ball, side) if isinstance(quantity, Mean) else self._averse(quantity.aversion, ball, side)
         attained = found.kind == "tight" and found.regime == "interior" and found.c is not None
         worst = (lambda: self.tilted(found.c or 0.0)) if attained else None
-        error = self.error(found.value)
+        error = self.error(found.value) * (100 if found.regime == "mixture" else 1)
         return bound_from(found, found.value - error, found.value + error, "rounding", worst)
 
     def _mean(self, ball: Reweighting, side: Side) -> Extremum:
@@ -126,10 +126,11 @@ class _DifferencedTilts:
         k, step = self._k, share * max(1 / self.spread, c)
         if c < self.limit:  # K may have a pole at its limit
             step = min(step, 10 * share * (self.limit - c))
-        for _ in range(4 if c else 1):
-            central = (8 * (k(c + step) - k(c - step)) - k(c + 2 * step) + k(c - 2 * step)) / (12 * step)
-            if math.isfinite(central):
-                return central
+        for attempt in range(4 if c else 1):  # a shorter step, if this one spans a kink or leaves the domain
+            near, far = ((k(c + reach) - k(c - reach)) / (2 * reach) for reach in (step, 2 * step))
+            smooth = abs(near - far) < 1e-5 * (self.spread + abs(near))
+            if math.isfinite(far) and (smooth or attempt == 3 or not c):
+                return (4 * near - far) / 3
             step /= 30 if c else 1
         step *= 1 if math.isfinite(k(c + 2 * step)) else -1
         return (4 * k(c + step) - k(c + 2 * step) - 3 * k(c)) / (2 * step)

@@ -1,7 +1,7 @@
 """Many sorted values as few atoms.
 
 Neighbours are merged into groups, of one at each end and larger toward the middle, and each group becomes the two
-points that have its first three moments. The mean of a smooth function then changes in about its twelfth digit.
+points that have its first three moments. The mean of a smooth function then changes in about its tenth digit.
 """
 
 import numpy as np

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtilt.risk.atoms import Atoms
-
 _LEAST = 15
 
 
@@ -17,29 +15,31 @@ class Shape(NamedTuple):
     error: float
 
 
-def tail_shape(y: np.ndarray, atoms: Atoms, rows: float, count: float | None = None) -> Shape:
-    """From the `count` highest of `rows` equally likely draws, by default 3√rows. `y` has a number for each atom."""
+def tail_shape(y: np.ndarray, weights: np.ndarray | None, rows: float, count: float | None = None) -> Shape:
+    """From the `count` highest, by default 3√rows, of `rows` equally likely draws from the weighted numbers y."""
     count = int(min(count or 3 * math.sqrt(rows), rows / 5, 20_000))
     if count < _LEAST:
         return Shape(0.0, math.inf)
-    order = np.argsort(-y, kind="stable")
-    ranks = np.searchsorted(np.cumsum(atoms.weights[order]), (np.arange(count + 1) + 0.5) / rows)
-    tops = y[order[np.minimum(ranks, len(y) - 1)]]
+    if weights is None:
+        tops = -np.sort(np.partition(-y, count)[: count + 1])
+    else:
+        order = np.argsort(-y, kind="stable")
+        ranks = np.searchsorted(np.cumsum(weights[order]), (np.arange(count + 1) + 0.5) / rows)
+        tops = y[order[np.minimum(ranks, len(y) - 1)]]
     gaps = tops[tops > tops[-1]][::-1] - tops[-1]
     if len(gaps) < _LEAST or gaps[0] == gaps[-1]:
         return Shape(0.0, math.inf)
     if gaps[0] == gaps[len(gaps) // 10]:  # counts: each value stands for the interval around it
         gaps = gaps - gaps[0] / 2
-    shape = _fit(gaps)
-    return Shape(shape, 1 / math.sqrt(len(gaps)))
+    return Shape(_fit(gaps), 1 / math.sqrt(len(gaps)))
 
 
-def heavier_than_exponential(y: np.ndarray, atoms: Atoms, rows: float, time: float) -> float | None:
+def heavier_than_exponential(y: np.ndarray, weights: np.ndarray | None, rows: float, time: float) -> float | None:
     """The shape, if it is clearly positive: far out, or more so over the top fifth, where it is better measured.
 
     `time` is the autocorrelation time. Extremes cluster less than the bulk does.
     """
-    far, wide = tail_shape(y, atoms, rows), tail_shape(y, atoms, rows, rows / 5)
+    far, wide = tail_shape(y, weights, rows), tail_shape(y, weights, rows, rows / 5)
     if far.value > max(1.65 * time**0.25 * far.error, 0.05):
         return far.value
     return wide.value if wide.value > max(2 * time**0.25 * wide.error, 0.16) and far.value > -far.error / 2 else None

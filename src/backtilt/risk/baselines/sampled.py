@@ -80,7 +80,7 @@ class SampledBaseline(Baseline):
             time, low, high = self._interval(values, atoms, found)
             size /= time
             self._check(atoms, found, size, time)
-            unseen = self._unseen(atoms, found.pull, time, ball) if found.pull else 0.0
+            unseen = self._unseen(values, atoms, found.pull, time, ball) if found.pull else 0.0
             low, high = low + min(unseen, 0), high + max(unseen, 0)
         except Unknowable as error:
             doubted = replace(bound, low=None, high=None, parts=None, status="unreliable", reason=str(error))
@@ -197,7 +197,7 @@ class SampledBaseline(Baseline):
         if rows / time < LEAST_SIZE:
             cause = "too few, or too unevenly weighted" if time < 2 else "too dependent (are they levels, not changes?)"
             raise Unknowable(f"the rows are {cause}: they are worth {rows / time:.3g} independent ones. Add rows.")
-        if found.tilted and (shape := heavier_than_exponential(found.tilted(atoms.values), atoms, rows, time)):
+        if found.tilted and (shape := heavier_than_exponential(found.tilted(atoms.values), atoms.weights, rows, time)):
             raise Unknowable(
                 f"the tail looks too heavy (Pareto shape {shape:.2f}), and then the law has no finite value here, "
                 f"whatever the sample gives. {OTHER_BALLS}"
@@ -207,15 +207,17 @@ class SampledBaseline(Baseline):
                 f"the budget outruns the sample: the worst case rests on {size:.3g} rows' worth. {_OUTRUNS}"
             )
 
-    def _unseen(self, atoms: Atoms, pull: Pull, time: float, ball: Ball) -> float:
+    def _unseen(self, values: np.ndarray, atoms: Atoms, pull: Pull, time: float, ball: Ball) -> float:
         """How far the value would move for rows more influential than any seen, if the tail goes on as it began."""
-        influences = pull(atoms.values, atoms.log_weights) / atoms.weights
-        shape = tail_shape(np.abs(influences), atoms, self._rows)
+        if self._model.weights is None:
+            shares, weights = pull(atoms.values, atoms.log_weights) / atoms.weights / self._count, atoms.weights
+        else:
+            shares, weights = np.nan_to_num(np.concatenate([pull(*chunk) for chunk in self._chunks(values)])), None
+        shape = tail_shape(np.abs(shares), weights, self._count)
         if shape.value > _HEAVY:
             advice = _OUTRUNS if ball.budget else "Ask for a quantile or a probability."
             raise Unknowable(f"a few extreme rows decide it (Pareto shape {shape.value:.2f}). {advice}")
         heaviest = min(max(shape.value + min(1.5 * time**0.25 * shape.error, 0.3), 0), 0.8)
-        shares = influences * np.minimum(atoms.weights, 1 / self._rows)
         return float(shares[np.abs(shares).argmax()]) * math.sqrt(time) * heaviest / (1 - heaviest)
 
     @cached_property

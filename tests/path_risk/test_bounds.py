@@ -1,0 +1,125 @@
+"""Bounds for diffusions, against laws that are known in closed form."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import backtilt as bt
+
+
+def holds(estimate, truth):
+    assert estimate.status == "converged"
+    assert abs(estimate.value - truth) <= 1.5 * estimate.half_width
+
+
+def tight(k, budget, limit):
+    side = math.copysign(1, limit)
+    objective = lambda c: (k(side * c) + budget) / c
+    return side * optimize.minimize_scalar(objective, bounds=(1e-6, abs(limit)), options={"xatol": 1e-10}).fun
+
+
+@pytest.fixture(scope="module")
+def squares():
+    """|X|²/d for X = √2 W in 100 dimensions, whose worst case is a wider or a narrower Gaussian."""
+    problem = bt.PDE(bt.Brownian(np.zeros(100), 2**0.5), 1.0, terminal=lambda x: x @ x / 100)
+    return bt.bounds(problem, bt.KL([0.1, 10.0]), rtol=2e-3)
+
+
+def test_a_small_budget_is_reweighted_and_a_large_one_is_learned(squares):
+    small, large = squares
+    truths = [2, 1.8761613867, 2.1291717096, 0.9864788476, 3.5444996592]
+    for bound, truth in zip([small.baseline, small.lower, small.upper, large.lower, large.upper], truths, strict=True):
+        holds(bound, truth)
+    assert [bound.method for bound in (small.lower, small.upper, large.upper)] == ["reweighting", "reweighting", "deep"]
+
+
+def test_the_worst_case_is_the_known_drift_and_stays_inside(squares):
+    upper = squares[1].upper
+    worst, c = upper.worst, 25 * (1 - 2 / 3.5444996592)
+    assert upper.tilt == pytest.approx(c, rel=0.02)
+    assert 9.5 < worst.entropy.value < 10 + worst.entropy.half_width
+    assert upper.value - 0.06 < worst.mean.value < upper.high + worst.mean.half_width
+    assert worst.shares == pytest.approx(0.01, abs=0.003)
+    paths = worst.simulate(2000, steps=20, seed=1)
+    assert (paths.points.shape, paths.times[10]) == ((2000, 21, 100), 0.5)
+    assert paths.payoffs == pytest.approx(np.sum(paths.points[:, -1] ** 2, axis=1) / 100, rel=1e-5)
+    assert paths.log_ratios.mean() == pytest.approx(worst.entropy.value, rel=0.05)
+    middle = paths.points[:200, 10]
+    exact = 4 * c / 100 * middle / (1 - 2 * c / 100)
+    assert np.linalg.norm(worst.extra_drift(0.5, middle) - exact) < 0.15 * np.linalg.norm(exact)
+
+
+def test_a_running_cost():
+    k = lambda c: -math.log(math.cos(math.sqrt(2 * c)) if c > 0 else math.cosh(math.sqrt(-2 * c))) / 2
+    problem = bt.PDE(bt.Brownian(0.0), 1.0, terminal=0, driver=lambda x: x @ x)
+    found = bt.bounds(problem, bt.KL(0.5), rtol=5e-3)
+    holds(found.lower, tight(k, 0.5, -100))
+    holds(found.upper, tight(k, 0.5, math.pi**2 / 8))
+    holds(bt.bounds(problem, bt.KL(0), bt.RiskSensitive(0.5), rtol=5e-3).baseline, 0.6156264704)
+
+
+def test_a_random_discount():
+    # A Vasicek bond's payoff is lognormal.
+    rate = bt.OrnsteinUhlenbeck(0.05, 0.1, reversion=1.0, level=0.05)
+    variance = 0.01 * (2 - 2 * (1 - math.exp(-2)) + (1 - math.exp(-4)) / 2)
+    truth = bt.bounds(stats.lognorm(variance**0.5, scale=math.exp(-0.1)), bt.KL(4.0))
+    found = bt.bounds(bt.PDE(rate, 2.0, terminal=1.0, discount=lambda x: x[0]), bt.KL(4.0))
+    holds(found.baseline, truth.baseline.value)
+    holds(found.lower, truth.lower.value)
+    assert found.upper.value == math.inf
+
+
+def test_a_call_has_no_upper_bound_however_calm_the_asset():
+    call = {"terminal": lambda x: jnp.maximum(x[0] - 100, 0), "discount": 0.05}
+    found = bt.bounds(bt.PDE(bt.Geometric(100.0, 0.02, drift=0.05), 1.0, **call), bt.KL(1e-3), rtol=0.01)
+    assert (found.upper.value, found.upper.regime) == (math.inf, "infinite")
+    assert found.lower.status == "converged"
+    euler = bt.Diffusion(100.0, lambda x: 0.2 * x, drift=lambda x: 0.05 * x)
+    upper = bt.bounds(bt.PDE(euler, 1.0, **call), bt.KL(1e-3), rtol=0.05).upper
+    assert (upper.status, upper.value) == ("unreliable", None)
+    assert "infinite" in upper.reason
+
+
+def test_a_digital_saturates():
+    problem = bt.PDE(bt.Brownian(0.0), 1.0, terminal=lambda x: x[0] > 0.5)
+    truth = bt.bounds(stats.bernoulli(stats.norm.sf(0.5)), bt.KL(0.5))
+    found = bt.bounds(problem, bt.KL(0.5), rtol=5e-3)
+    assert (found.lower.low, found.lower.high, found.lower.regime) == (0, 0, "saturated")
+    holds(found.upper, truth.upper.value)
+
+
+def test_a_payoff_that_no_path_reaches_gets_no_upper_number():
+    found = bt.bounds(bt.PDE(bt.Brownian(0.0), 1.0, terminal=lambda x: 1 + (x[0] > 9)), bt.KL(1.0), time_limit=10)
+    assert found.upper.status == "unreliable"
+    assert found.lower.value == 1
+
+
+def test_a_rare_event_of_a_lognormal_payoff_with_its_renyi_bounds():
+    problem = bt.PDE(bt.Geometric(np.ones(5), 0.5, drift=0.125), 1.0, terminal=jnp.prod)
+    found = bt.bounds(problem, bt.AllRenyi(0.5), bt.Probability(above=math.exp(6 * 1.25**0.5)), rtol=0.03)
+    depth = -stats.norm.logsf(6)
+    holds(found.baseline, math.exp(-depth))
+    assert found.upper.value == pytest.approx(math.exp(-((depth**0.5 - 0.5**0.5) ** 2)), rel=0.05)
+    assert found.lower.value == pytest.approx(math.exp(-((depth**0.5 + 0.5**0.5) ** 2)), rel=0.06)
+
+
+LINE = bt.PDE(bt.Brownian(np.zeros(2), correlation=-0.5), 1.0, terminal=lambda x: 10 + x[0] + x[1])
+
+
+def test_risk_sensitive_bounds():
+    found = bt.bounds(LINE, bt.AllRenyi(0.125), bt.RiskSensitive(0.4))
+    for bound, truth in (found.lower, 9.7), (found.baseline, 10.2), (found.upper, 10.7):
+        holds(bound, truth)
+
+
+def test_the_reverse_test():
+    holds(bt.reverse_stress(LINE, 6.0, rtol=5e-3).budget, 8.0)
+
+
+def test_a_drift_that_the_noise_cannot_produce_is_refused():
+    problem = bt.PDE(bt.Brownian([0.0, 0.0], [1.0, 0.0]), 1.0, terminal=jnp.sum)
+    with pytest.raises(bt.InputError, match=r"no noise can produce \(see x\[1\]\)"):
+        bt.bounds(problem, bt.Drift([0.0, 1.0]))
