@@ -53,9 +53,52 @@ def test_the_tilted_law():
     assert stats.kstest(worst.sample(5000), tilted.cdf).pvalue > 0.01
 
 
-def test_an_observable_that_is_unbounded_at_a_point_gets_no_number():
-    upper = bt.bounds(bt.Distribution(stats.norm(), lambda x: np.abs(x - 0.3) ** -0.4), bt.KL(0.1)).upper
-    assert upper.status == "unreliable" or upper.value == math.inf
+def test_a_pole_of_the_observable_is_a_tail():
+    near_pole = lambda power: bt.bounds(bt.Distribution(stats.norm(), lambda x: abs(x - 0.3) ** -power), bt.KL(1e-3))
+    assert near_pole(0.1).baseline.value < near_pole(0.1).upper.value == math.inf
+    assert near_pole(1).baseline.value == math.inf
+
+
+@pytest.mark.parametrize("observable", [lambda x: np.log(1 + np.exp(x)), lambda x: math.log(1 + math.exp(x))])
+def test_an_overflow_inside_a_tame_observable_is_no_tail(observable):
+    safe, naive = (bt.Distribution(stats.norm(), each) for each in (lambda x: np.logaddexp(0, x), observable))
+    assert bt.bounds(naive, bt.KL(0.1)).upper.value == pytest.approx(bt.bounds(safe, bt.KL(0.1)).upper.value)
+
+
+def test_what_falls_between_the_first_points_is_found():
+    narrow = bt.bounds(stats.norm(), bt.KL(0), bt.Probability(above=3, below=3.0001)).baseline
+    assert narrow.value == pytest.approx(stats.norm.sf(3) - stats.norm.sf(3.0001))
+    spike = bt.Distribution(stats.norm(), lambda x: abs(x - 1.3) < 1e-5)
+    assert "too narrow" in bt.bounds(spike, bt.KL(0.1)).upper.reason
+    far_mode = stats.rv_histogram(([1 - 1e-5, 0, 1e-5], [0, 1, 90, 110]), density=False)
+    assert bt.bounds(far_mode, bt.KL(0)).baseline.value == pytest.approx(0.5 + 99.5e-5)
+    listed = stats.rv_discrete(values=([0, 1.5, 1e6], [0.5, 0.49999, 1e-5]))
+    assert bt.bounds(listed, bt.KL(0)).baseline.value == pytest.approx(10.749985)
+
+
+def test_a_cumulant_formula_is_not_followed_past_its_pole():
+    upper = bt.bounds(bt.Cumulant(lambda c: math.log(1 / (1 - c) ** 2)), bt.KL(100)).upper
+    assert upper.value == pytest.approx(by_minimising(lambda c: -2 * math.log(1 - c), 100, 1))
+
+
+def test_the_reverse_test_goes_to_any_budget():
+    assert bt.rate_function(bt.Gaussian(0, 1), 5000).value == pytest.approx(1.25e7)
+    assert bt.reverse_stress(
+        bt.Finite([0, 1], [1 - 1e-8, 1e-8]), 0.5, ball=bt.ChiSquare(0)
+    ).budget.value == pytest.approx(2.5e7)
+    gone = bt.reverse_stress(stats.norm(), 0, bt.Probability(above=1.5)).budget
+    assert gone.value == pytest.approx(-stats.norm.logcdf(1.5))
+
+
+@pytest.mark.parametrize("budget", [1e-28, 1e-22, 1e-16])
+def test_a_tiny_budget_leaves_a_quantile_where_it_is(budget):
+    found = bt.bounds(stats.norm(), bt.KL(budget), bt.Quantile(0.99))
+    assert (found.lower.value, found.upper.value) == pytest.approx([stats.norm.isf(0.01)] * 2)
+
+
+def test_skewness_where_the_budget_buys_a_single_point():
+    upper = bt.bounds(bt.Finite([0, 1, 2, 5], [0.4, 0.3, 0.2, 0.1]), bt.KL(1), "skewness").upper
+    assert (upper.value > 50, upper.kind) == (True, "inner")
 
 
 def test_a_mean_that_does_not_exist():
@@ -119,6 +162,8 @@ LAW = bt.Finite([0, 1])
         (lambda: bt.Samples(np.ma.masked_equal([1.0, 2, 3], 2)), "masked"),
         (lambda: bt.Gaussian([0, 0], [[1, 2], [2, 1]]), "not positive semi-definite"),
         (lambda: bt.Cumulant(np.exp), "must be 0 at 0"),
+        (lambda: bt.bounds(bt.Cumulant(lambda c: -c * c), bt.KL(1)), "not convex"),
+        (lambda: bt.all_renyi_between(bt.Finite([0, 70]), LAW), "infinite relative entropy"),
         (lambda: bt.bounds([1, 2], bt.KL(1)), r"Samples\(values\)"),
         (lambda: bt.bounds(LAW, 0.1), r"such as KL\(0.1\)"),
         (lambda: bt.bounds(LAW, bt.KL(1), "varience"), "Did you mean 'variance'"),
@@ -126,7 +171,7 @@ LAW = bt.Finite([0, 1])
         (lambda: bt.bounds(bt.Samples(np.eye(3)), bt.KL(1)), "needs one number for each point"),
         (lambda: bt.bounds(stats.gamma, bt.KL(1)), "needs its parameters"),
         (lambda: bt.bounds(stats.norm(0, -1), bt.KL(1)), "does not allow"),
-        (lambda: bt.bounds(bt.Distribution(stats.norm(), np.log), bt.KL(1)), "gives NaN at"),
+        (lambda: bt.bounds(bt.Distribution(stats.norm(), np.log), bt.KL(1)), "gives NaN or overflows at"),
         (lambda: bt.bounds(bt.Cumulant(lambda c: c * c), bt.KL(1), "variance"), "cannot give the variance"),
         (lambda: bt.bounds(LAW, bt.Drift(1.0)), "of a diffusion"),
         (lambda: bt.Shortfall(99, "upper"), "strictly between 0 and 1"),

@@ -12,7 +12,12 @@ import backtilt as bt
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 2**32 - 1)
-BALLS = {"KL": bt.KL, "χ²": bt.ChiSquare, "Rényi 1.5": lambda b: bt.Renyi(b, 1.5), "Rényi 4": lambda b: bt.Renyi(b, 4)}
+BALLS = {
+    "KL": bt.KL,
+    "χ²": bt.ChiSquare,
+    "Rényi 1.5": lambda b: bt.Renyi(b, 1.5),
+    "Rényi 40": lambda b: bt.Renyi(b, 40),
+}
 
 
 def random_law(seed, count=6):

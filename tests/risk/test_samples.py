@@ -87,6 +87,19 @@ def test_rows_that_say_too_little(rows, reason):
     assert reason in bt.bounds(bt.Samples(rows), bt.KL(0.01)).baseline.reason
 
 
+def test_counts_allow_for_a_next_value_too_rare_to_be_seen():
+    given, held = study(stats.poisson(0.05), 1000, 0.0, bt.KL([1.0, 4.0]), "mean", 60)[:, 1].T
+    assert held[0] >= 0.93 * given[0] > 50
+    assert given[1] == 0
+    assert study(stats.poisson(3), 1000, 0.0, bt.KL([0.0]), "mean", 40)[0, 0, 0] == 40  # ties are no heavy tail
+
+
+def test_importance_weights_that_miss_the_bulk(rng):
+    draws = rng.normal(3, 1, 5000)
+    found = bt.bounds(bt.Samples(draws, np.exp(-3 * draws)), bt.KL(0), bt.Probability(above=3))
+    assert found.baseline.status == "unreliable"
+
+
 def test_an_event_that_was_never_seen_may_still_happen(rng):
     found = bt.bounds(bt.Samples(rng.standard_normal(1000), independent=True), bt.KL(0.1), bt.Probability(above=5))
     assert (found.baseline.low, found.baseline.high) == (0, pytest.approx(1 - 0.025**0.001))

@@ -65,8 +65,8 @@ def describe(models: Models, written: str | None) -> list[tuple[str, str]]:
         leaders = np.argsort(-model.shares)[:_SHOWN]
         carriers = ", ".join(f"x[{j}] {model.shares[j]:.1%} ({model.mean_drift[j]:+.3g})" for j in leaders)
         text = (
-            f"The {name} model, simulated, has the mean {model.mean.figures} and the relative entropy {model.entropy.figures}. "
-            f"Largest shares of that entropy, with the mean extra drift: {carriers}."
+            f"The {name} model, simulated, has the mean {model.mean.figures} and the relative entropy "
+            f"{model.entropy.figures}. Largest shares of that, with the mean extra drift: {carriers}."
         )
         rows.append(("worst case", text))
     return rows + ([("written", written)] if written else [])

@@ -162,13 +162,17 @@ class Cumulant:
                 value = complex(self._function(c))
         except (ArithmeticError, ValueError):
             return math.inf
+        except Exception as error:
+            raise InputError("function", f"must give one number for one number, but failed: {error}") from error
         return value.real if math.isfinite(value.real) and value.imag == 0 else math.inf
 
 
 def as_model(model: Any) -> Any:
     """SciPy's distributions as ours. Anything else is left as it is."""
-    if not any(kind.__module__.startswith("scipy.stats") for kind in type(model).__mro__):
-        return model
-    if type(model).__name__ == "multivariate_normal_frozen":
-        return Gaussian(model.mean, model.cov)
-    return Distribution(model)
+    if any(kind.__module__.startswith("scipy.stats") for kind in type(model).__mro__):
+        if type(model).__name__ == "multivariate_normal_frozen":
+            return Gaussian(model.mean, model.cov)
+        model = Distribution(model)
+    if isinstance(model, Distribution) and hasattr(table := getattr(model.law, "dist", model.law), "xk"):
+        return Finite(table.xk + (model.low - table.xk[0]), table.pk, model.observable)  # from rv_discrete(values=)
+    return model

@@ -24,7 +24,11 @@ def apply(key: str, function: Observable | None, points: np.ndarray) -> np.ndarr
     """
     if function is None:
         return points
+    values = _apply(key, function, points)
+    return values[:, 0] if values.shape[1:] == (1,) else values
 
+
+def _apply(key: str, function: Observable, points: np.ndarray) -> np.ndarray:
     def each(rows: np.ndarray) -> np.ndarray:
         try:
             return np.array([_quietly(function, row) for row in rows], np.float64)
@@ -49,8 +53,8 @@ def apply(key: str, function: Observable | None, points: np.ndarray) -> np.ndarr
 def _quietly(function: Observable, point: Any) -> Any:
     try:
         return function(point)
-    except OverflowError:  # `math` raises where NumPy gives infinity
-        return np.inf
+    except OverflowError:  # `math` raises where NumPy gives an infinity, of which the sign is lost
+        return np.nan
 
 
 def finite(key: str, function: Observable | None, points: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ from backtilt.errors import InputError, describe
 from backtilt.models.arguments import numbers, real
 
 MAX_BUDGETS = 10_000
+#: The range of a budget that is not 0.
+LEAST, MOST = 1e-28, 1e100
 
 
 class Ball(ABC):
@@ -27,6 +29,8 @@ class Ball(ABC):
             raise InputError(self._key, f"must be one number or a list of 1 to {MAX_BUDGETS:,}, got {found}.")
         if self.budgets.min() < 0:
             raise InputError(self._key, f"cannot be negative, got {self.budgets.min():g}.")
+        if (outside := self.budgets[(self.budgets != 0) & ((self.budgets < LEAST) | (self.budgets > MOST))]).size:
+            raise InputError(self._key, f"must be 0, or between {LEAST:g} and {MOST:g}, got {outside[0]:g}.")
 
     @property
     def budget(self) -> float:
@@ -137,6 +141,8 @@ class AllRenyi(Reweighting):
 
     def __init__(self, budget: Any, profile: Callable[[float], float] | None = None) -> None:
         super().__init__(budget)
+        if profile is not None and not callable(profile):
+            raise InputError("profile", f"must be a function of the order, got {profile!r}.")
         self._profile = profile
 
     @property

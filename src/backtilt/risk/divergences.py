@@ -8,7 +8,7 @@ import numpy as np
 from backtilt.errors import InputError
 from backtilt.models.arguments import number
 from backtilt.models.laws import Distribution, Finite, Gaussian, as_model
-from backtilt.risk.atoms import Atoms
+from backtilt.risk.atoms import HUGE, Atoms
 from backtilt.risk.balls import AllRenyi
 from backtilt.risk.baselines.integrated import IntegratedBaseline
 from backtilt.risk.quantities import NO_BUDGET, Mean, Quantity, RiskSensitive
@@ -44,7 +44,8 @@ def all_renyi_between(alternative: Any, baseline: Any) -> AllRenyi:
         except _Unsettled:  # such an order is merely of no use
             return math.inf
 
-    _law("alternative", alternative), _law("baseline", baseline)
+    if math.isinf(relative_entropy(alternative, baseline)):
+        raise InputError("alternative", "has an infinite relative entropy from the baseline, so no such ball holds it.")
     return AllRenyi(1.0, profile)
 
 
@@ -61,6 +62,10 @@ def _law(key: str, model: Any) -> Law:
 
 
 def _scalar(key: str, law: Law) -> Finite | Distribution:
+    if isinstance(law, Distribution) and law.discrete and law.high - law.low < 100:
+        points = np.arange(law.low, law.high + 1)
+        if (logs := law.log_density(points))[logs > -np.inf].min() > -700:
+            return Finite(points, np.exp(logs))
     if not isinstance(law, Gaussian):
         return law
     if law.dim > 1:
@@ -79,8 +84,8 @@ def _between_gaussians(q: Gaussian, p: Gaussian, order: float) -> float:
     solved = np.linalg.lstsq(p.factor / units, wanted / units)[0]
     if q.factor.shape != p.factor.shape or np.abs((p.factor @ solved - wanted) / units).max() > 1e-6:
         return math.inf
-    variances, axes = np.linalg.eigh(solved[:, 1:] @ solved[:, 1:].T)
-    shifts, growth = solved[:, 0] @ axes, variances - 1
+    axes, deviations, _ = np.linalg.svd(solved[:, 1:])
+    shifts, variances, growth = solved[:, 0] @ axes, deviations**2, deviations**2 - 1
     if order == 1:
         return float(np.sum(shifts**2 + growth - np.log(variances))) / 2
     if ((blend := (1 - order) * growth) <= -1).any():
@@ -98,11 +103,15 @@ def _log_density(law: Finite | Distribution, points: np.ndarray) -> np.ndarray:
     return np.log(np.bincount(own, law.probabilities, places.max() + 1)[asked])
 
 
+def _width(law: Finite | Distribution) -> float:
+    return -1.0 if isinstance(law, Finite) else float(np.ptp(law.quantile(np.array([0.1, 0.9]))))
+
+
 def _between(q: Finite | Distribution, p: Finite | Distribution, order: float) -> float:
     """The alternative's mean of log(dQ/dP), or its risk-sensitive value at α − 1."""
     if (isinstance(q, Finite) or q.discrete) != (isinstance(p, Finite) or p.discrete):
         return math.inf
-    if order < 1 and isinstance(p, Finite) and not isinstance(q, Finite):
+    if order < 1 and _width(p) < _width(q):  # the narrower one is integrated over
         return order / (1 - order) * _between(p, q, 1 - order)
     quantity: Quantity = Mean() if order == 1 else RiskSensitive(order - 1)
     log_ratio = lambda x: _log_density(q, np.atleast_1d(x)) - _log_density(p, np.atleast_1d(x))
@@ -111,17 +120,17 @@ def _between(q: Finite | Distribution, p: Finite | Distribution, order: float) -
         atoms = Atoms(log_ratio(q.points[possible]), np.log(q.probabilities[possible]))
         value = quantity.extreme(atoms, NO_BUDGET, 1).value
         return math.inf if value > 1e200 or (order >= 1 and np.isinf(atoms.values).any()) else value
-    ends = (p.points.min(), p.points.max()) if isinstance(p, Finite) else (p.low, p.high)
-    if order >= 1 and (q.low < ends[0] or q.high > ends[1]):
+    if isinstance(p, Finite) or (order >= 1 and (q.low < p.low or q.high > p.high)):
         return math.inf
+    bulk = p.quantile(np.array([1e-12, 1 - 1e-12]))
 
     def observable(x: np.ndarray) -> np.ndarray:
-        """Where only the baseline's density has underflowed, the ratio is not known, and is left out."""
+        """Far out in the baseline's tail its density may only have underflowed. The ratio is then not known."""
         ratios, points = log_ratio(x), np.atleast_1d(x)
-        lost = np.isinf(ratios) & (ends[0] <= points) & (points <= ends[1]) & (q.log_density(points) < -40)
-        return np.where(lost, np.nan, ratios).reshape(np.shape(x))
+        far = ((p.low <= points) & (points < bulk[0])) | ((bulk[1] < points) & (points <= p.high))
+        return np.where(far, ratios, np.minimum(ratios, HUGE)).reshape(np.shape(x))
 
-    found = IntegratedBaseline(Distribution(q.law, observable)).bound(quantity, NO_BUDGET, 1)
+    found = IntegratedBaseline(Distribution(q.law, observable), lenient=True).bound(quantity, NO_BUDGET, 1)
     if found.value is None or found.half_width > 1e-4 * abs(found.value) + 1e-12:
         raise _Unsettled("alternative", f"its divergence cannot be integrated: {found.reason or 'it does not settle.'}")
     return math.inf if found.value > 1e200 else found.value

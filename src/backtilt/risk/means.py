@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from backtilt.risk.atoms import HUGE, Atoms, AtomTilts, Extremum, Side, Statistic, Unknowable, excess, log_sum
+from backtilt.risk.atoms import HUGE, Atoms, AtomTilts, Extremum, Side, Statistic, Unknowable, excess, log_sum, mixed
 from backtilt.risk.balls import AllRenyi, Reweighting
 from backtilt.risk.roots import bracket
 from backtilt.risk.search import climb
 
-_AT_THE_INDEX = 1 + 1e-6  # a tail's index is measured, and a moment of exactly that order is infinite
+_AT_THE_INDEX = 1 + 1e-4  # a tail's index is measured, and a moment of exactly that order is infinite
 
 
 def extreme_mean(atoms: Atoms, statistic: Statistic, ball: Reweighting, side: Side) -> Extremum:
@@ -125,11 +125,23 @@ def _by_power(atoms: Atoms, statistic: Statistic, ball: Reweighting) -> Extremum
     direction, near, stride = (-1 if overspend(centre) > 0 else 1), centre, tilts.spread
     while (overspend(far := min(centre + direction * stride, tilts.top.mean)) > 0) != (direction > 0):
         near, stride = far, stride * (4 if stride < 1e6 * tilts.spread else 1e3)
-    t = bracket(overspend, min(near, far), max(near, far), 1e-17 * abs(centre))[0]
+    t, after = bracket(overspend, min(near, far), max(near, far), 1e-17 * abs(centre))
     level, moment = (log_sum(log_weights + exponent * logs(y, t)) for exponent in (power - 1, power))
     ratio: Statistic = lambda values: (power - 1) * logs(statistic(values), t) - level
-    height = (centre - t if centre - t > 10 * tilts.spread else 1) * math.exp((divergence + moment) / power)
+    if overspend(t) < -1e-9 * (1 + divergence):
+        farther: Statistic = lambda values: (power - 1) * logs(statistic(values), after)
+        ratio = _spending(atoms, ratio, farther, ball) if after < tilts.top.mean else ratio
+    height = (centre - t if centre - t > 10 * tilts.spread else 1) * float(np.exp((divergence + moment) / power))
     # The worst case's own mean does not cancel, but the dual value is the less sensitive to t.
     value = t + height if abs(t) < 1e3 * abs(t + height) else float(np.exp(log_weights + ratio(atoms.values)) @ y)
     pull = lambda values, log_weights: height / power * excess(log_weights, power * logs(statistic(values), t) - moment)
     return Extremum(min(value, tilts.top.mean), pull, log_ratio=ratio)
+
+
+def _spending(atoms: Atoms, under: Statistic, over: Statistic, ball: Reweighting) -> Statistic:
+    """The mixture of two models that spends the budget. At high orders, an atom's weight leaps between floats t."""
+    mixture = lambda share: mixed(atoms, [(np.log1p(-share), under), (np.log(share), over)])
+    spent = lambda share: log_sum(atoms.log_weights + ball.order * mixture(share)(atoms.values)) / (ball.order - 1)
+    if not spent(0.0) < ball.divergence < spent(1.0):
+        return under
+    return mixture(bracket(lambda share: spent(share) - ball.divergence, 0.0, 1.0, 1e-15)[0])

@@ -18,7 +18,7 @@ from backtilt.risk.means import extreme_mean, mean
 from backtilt.risk.roots import least
 from backtilt.risk.search import Tilt, climb
 
-_STEPS = 200
+_STEPS, _FEW = 200, 10_000
 
 
 class MomentProblem:
@@ -37,11 +37,18 @@ class MomentProblem:
         if not math.isfinite(self.value(self.start)):
             raise InputError("quantity", "is not defined for the baseline itself. Look for a column that is constant.")
 
+    def thinned(self) -> "MomentProblem":
+        picks = np.searchsorted(np.cumsum(self.atoms.weights), (np.arange(_FEW) + 0.5) / _FEW)
+        atoms = Atoms(self.atoms.values[picks], np.full(_FEW, -math.log(_FEW)))
+        return MomentProblem(atoms, self._features, self._function)
+
     def value(self, means: np.ndarray) -> float:
         try:
             return float(self._function(means))
         except (ArithmeticError, ValueError):
             return math.nan
+        except Exception as error:
+            raise InputError("function", f"failed with {type(error).__name__}: {error}") from error
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
         steps = 1e-5 * np.diag(self.units)
@@ -123,10 +130,19 @@ def inner(problem: MomentProblem, ball: Reweighting, side: Side) -> Extremum:
     if isinstance(ball, AllRenyi):
         raise InputError("ball", "a function of moments needs a ball of one order, such as KL or Renyi.")
     worst_along = lambda direction: _corner(problem, extreme_mean(problem.atoms, problem.along(direction), ball, 1))
-    value, mixture = _ascend(problem, side, [worst_along(each) for each in problem.directions(side)], worst_along)
-    linear = worst_along(side * problem.gradient(_point(mixture)[:-1])).found
+    directions = problem.directions(side)
+    if len(problem.table) > 2 * _FEW:  # the starts are compared on some of the points
+        directions = directions[:1] + _best_direction(problem.thinned(), ball, side)
+    value, mixture = _ascend(problem, side, [worst_along(each) for each in directions], worst_along)
+    slope = side * problem.gradient(_point(mixture)[:-1])
+    linear = worst_along(slope).found if np.isfinite(slope).all() else mixture[-1][1].found
     ratios = [(math.log(share), corner.found.log_ratio) for share, corner in mixture]
     return replace(linear.becomes(side * value, side), kind="inner", c=None, log_ratio=mixed(problem.atoms, ratios))
+
+
+def _best_direction(problem: MomentProblem, ball: Reweighting, side: Side) -> list[np.ndarray]:
+    slope = side * problem.gradient(inner(problem, ball, side).worst_weights(problem.atoms) @ problem.table)
+    return [slope] if np.isfinite(slope).all() else []
 
 
 class _LaplaceTilts:
@@ -140,10 +156,20 @@ class _LaplaceTilts:
         atoms, directions = problem.atoms, problem.directions(side)
         self.spread = AtomTilts(problem.table @ directions[0], atoms.log_weights).spread
         balls = KL(budget), KL(8 * budget)
-        self._starts = [extreme_mean(atoms, problem.along(each), ball, 1) for each in directions for ball in balls]
+        starts = (extreme_mean(atoms, problem.along(each), ball, 1) for each in directions for ball in balls)
+        self._starts = list(
+            {tuple(np.round(_corner(problem, s).point[:-1] / problem.units, 1)): s for s in starts}.values()
+        )
+        self._known: dict[float, Tilt] = {}
 
     def at(self, c: float) -> Tilt:
-        problem, c = self._problem, min(c, 1e12 / self.spread)
+        c = float(f"{min(c, 1e6 / self.spread):.5e}")  # the search would otherwise follow a kink to its last digit
+        if c not in self._known:
+            self._known[c] = self._search(c)
+        return self._known[c]
+
+    def _search(self, c: float) -> Tilt:
+        problem = self._problem
 
         def tilted(direction: np.ndarray) -> _Corner:
             return _corner(problem, Extremum(0.0, log_ratio=problem.along(c * direction)), 1 / c)

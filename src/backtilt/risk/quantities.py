@@ -220,6 +220,8 @@ class RiskSensitive(Quantity):
             values, gathered = atoms.ranked(side)
             cut = values[min(int(np.searchsorted(gathered, -ball.divergence)), len(values) - 1)]
             origin = side * max(side * origin, side * float(cut))
+        elif atoms.tail(lambda values: np.exp(beta * (values - origin))).rate > 0:
+            origin += max(np.max(beta * (atoms.values - origin)) - 600, 0) / beta
         found = extreme_mean(atoms, lambda values: np.expm1(beta * (values - origin)), ball, outward)
         value = origin + math.log1p(found.value) / beta
         return replace(found.becomes(value, 1 / (beta * (1 + found.value))), c=None)
@@ -270,6 +272,9 @@ class Moments(Quantity):
         problem = moments.MomentProblem(atoms, self._table(atoms), self._function)
         if ball.budget == 0:
             return moments.baseline(problem)
+        slope = problem.along(problem.gradient(problem.start))
+        if self.outer and math.isinf(extreme_mean(atoms, slope, KL(ball.divergence), side).value):
+            return Extremum(side * math.inf, regime="infinite", kind="outer")
         return (moments.outer if self.outer else moments.inner)(problem, ball, side)
 
     def __str__(self) -> str:

@@ -32,23 +32,23 @@ def crossing(function: Scalar, start: float, tolerance: float = 1e-14) -> tuple[
     The first end is 0 if the function is always positive, and the second is infinite if it never is.
     """
     known: dict[float, float] = {}
+    at = lambda log: start * math.exp(log / 2) * math.exp(log / 2)  # the factor alone may not fit in a float
 
     def of_log(log: float) -> float:
         if log not in known:
-            known[log] = function(start * math.exp(log))
+            known[log] = function(at(log))
         return known[log]
 
     start = min(max(start, 1e-290), 1e290)
     direction, here, stride = (-1 if of_log(0.0) > 0 else 1), 0.0, 0.35
-    room = min(_LARGEST_LOG - direction * math.log(start), _LARGEST_LOG)
+    room = _LARGEST_LOG - direction * math.log(start)
     while True:
         there = direction * min(abs(here) + stride, room)
         if (of_log(there) > 0) == (direction > 0):
             low, high = bracket(of_log, min(here, there), max(here, there), tolerance)
-            return start * math.exp(low), start * math.exp(high)
+            return at(low), at(high)
         if abs(there) == room:
-            last = start * math.exp(there)
-            return (last, math.inf) if direction > 0 else (0.0, last)
+            return (at(there), math.inf) if direction > 0 else (0.0, at(there))
         here, stride = there, 1.6 * stride
 
 

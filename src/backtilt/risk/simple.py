@@ -43,9 +43,9 @@ class Summary:
         )
         ranged, capped = math.isfinite(width), math.isfinite(room + v)
         return {
-            "Pinsker-Hoeffding": _sub_gamma(width**2 / 4, 0, budget),
+            "Pinsker-Hoeffding": _sub_gamma(width * width / 4, 0, budget),
             "mean and range": _two_values(room, width - room, budget) if ranged else math.inf,
-            "sub-Gaussian": _sub_gamma(self.sub_gaussian**2, 0, budget),
+            "sub-Gaussian": _sub_gamma(self.sub_gaussian * self.sub_gaussian, 0, budget),
             "sub-gamma": _sub_gamma(*self.sub_gamma, budget),
             "Bernstein": _sub_gamma(v, room / 3, budget),
             "Bennett": _bennett(v, room, budget) if capped else math.inf,
@@ -75,7 +75,7 @@ def _bennett(variance: float, room: float, budget: float) -> float:
     """The x at which (1 + x) log(1 + x) − x is b²η/v, times v/b. Lambert's function loses its digits near 0."""
     if not variance * room * budget > 0:
         return 0.0
-    target = room**2 * budget / variance
+    target = min(room * room * budget / variance, 1e300)
     rate = lambda x: (1 + x) * math.log1p(x) - x if x > 1e-4 else x**2 * (1 / 2 - x / 6 + x**2 / 12)
     return variance / room * crossing(lambda x: rate(x) - target, math.sqrt(target))[1]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.risk import events
-from backtilt.risk.atoms import Atoms, Extremum, Pull, Side, Statistic
+from backtilt.risk.atoms import HUGE, Atoms, Extremum, Pull, Side, Statistic
 from backtilt.risk.balls import KL, Wasserstein
 from backtilt.risk.means import mean
 from backtilt.risk.minima import Excesses, Squares, extreme_minimum
@@ -50,7 +50,7 @@ def shift(atoms: Atoms, ball: Wasserstein, side: Side) -> Extremum:
 
 def variance(atoms: Atoms, ball: Wasserstein, side: Side) -> Extremum:
     if ball.order != 2:
-        raise InputError("order", "must be 2 for a variance in a Wasserstein ball: below 2 the variance has no bound.")
+        raise InputError("order", "must be 2 for a variance in a Wasserstein ball. Below 2 there is no upper bound.")
     base = extreme_minimum(atoms, Squares(), _NONE, 1)
     deviation, centre = math.sqrt(base.value), atoms.weights @ atoms.values
     if deviation == 0:
@@ -73,7 +73,7 @@ def probability(atoms: Atoms, above: float, below: float, ball: Wasserstein, sid
             (above < values) & (values < below), np.where(values - above < below - values, above, below), values
         )
 
-    costs: Statistic = lambda values: (np.abs(ends(values) - values) / ball.budget) ** ball.order
+    costs: Statistic = lambda values: np.minimum((np.abs(ends(values) - values) / ball.budget) ** ball.order, HUGE)
     each = costs(atoms.values)
     shares = _first(atoms.weights * each, np.argsort(each), 1.0)
     margin = max(each[shares > 0].max(), 1e-300)
@@ -85,7 +85,8 @@ def probability(atoms: Atoms, above: float, below: float, ball: Wasserstein, sid
 
 def quantile(atoms: Atoms, level: float, ball: Wasserstein, side: Side) -> Extremum:
     """The tail on this side is pushed out until none of it is short of the new quantile."""
-    start = events.quantile(atoms, level, _NONE, side).value
+    base = events.quantile(atoms, level, _NONE, side)
+    start, event = base.value, base.event
     shares = _first(atoms.weights, atoms.order[::-side], 1 - level if side > 0 else level)
     weights, p = atoms.weights * shares, ball.order
     lacks = lambda values, step: np.maximum(step - np.maximum(side * (values - start), 0), 0) / ball.budget
@@ -93,7 +94,11 @@ def quantile(atoms: Atoms, level: float, ball: Wasserstein, side: Side) -> Extre
     lacking = lacks(atoms.values, step)
     rate = p * weights @ np.where(lacking > 0, lacking ** (p - 1), 0) / ball.budget
     pull = _pull(atoms, lambda values: -side * lacks(values, step) ** p / rate)
-    return _moving(atoms, Extremum(start + side * step, pull), atoms.values + side * ball.budget * lacking, shares)
+    found = _moving(atoms, Extremum(start + side * step, pull), atoms.values + side * ball.budget * lacking, shares)
+    if event is None or np.count_nonzero(weights * lacking) >= 50:
+        return found
+    # With so few points moved, the error is still that of the quantile itself.
+    return replace(found, pull=None, event=event._replace(outcome=lambda log_p: event.outcome(log_p) + side * step))
 
 
 def shortfall(atoms: Atoms, mass: float, ball: Wasserstein, side: Side) -> Extremum:
@@ -126,7 +131,7 @@ def shortfall(atoms: Atoms, mass: float, ball: Wasserstein, side: Side) -> Extre
 def observed(atoms: Atoms, observable: Statistic, ball: Wasserstein, side: Side) -> Extremum:
     """The extreme mean of an observable of the atoms' values. A search may miss a narrow peak, so it is inner."""
     gain: Statistic = lambda points: np.nan_to_num(
-        side * observable(points), nan=-np.inf, posinf=np.inf, neginf=-np.inf
+        side * observable(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf
     )
     points, p = atoms.values[atoms.order], ball.order
     weights, centre, width = atoms.weights[atoms.order], (points[0] + points[-1]) / 2, np.ptp(points) + ball.budget
@@ -134,9 +139,7 @@ def observed(atoms: Atoms, observable: Statistic, ball: Wasserstein, side: Side)
     grid = np.concatenate([atoms.quantiles(np.linspace(1e-9, 1, 2048)), centre + width * np.linspace(-1, 1, 2049)])
     grid = np.unique(np.concatenate([grid, centre + far, centre - far]))
     heights = gain(grid)
-    remote = width * 10.0 ** (np.array([100, 200]) / p)
-    growth = np.maximum(gain(centre + remote), gain(centre - remote)) / (remote / width) ** p
-    if heights.max() == np.inf or growth[1] > 1.01 * max(growth[0], 0):
+    if any(_outgrows(gain(centre + sign * far), far / width, p) for sign in (-1, 1)):
         return Extremum(side * math.inf, regime="infinite")
     unit = max(float(np.ptp(heights[np.isfinite(heights) & (np.abs(grid - centre) <= width)])), 1e-300)
 
@@ -158,6 +161,16 @@ def observed(atoms: Atoms, observable: Statistic, ball: Wasserstein, side: Side)
         ends, weights = np.append(ends, best_moves(points, cheap)[0]), np.append((1 - share) * weights, share * weights)
     pull = _pull(atoms, lambda values: side * np.interp(values, points, duals))
     return Extremum(side * float(weights @ gain(ends)), pull, kind="inner", moved=lambda: (ends, weights))
+
+
+def _outgrows(gains: np.ndarray, distances: np.ndarray, order: float) -> bool:
+    """Whether the gain's slope against the cost is still rising at the farthest place where it can be computed."""
+    count = int(np.cumprod(np.isfinite(gains)).sum())
+    if count < 3:
+        return False
+    last = count - 1 - min(count // 3, 60) * np.array([2, 1, 0])
+    before, after = np.diff(gains[last]) / np.diff(distances[last] ** order)
+    return bool(after > 1.01 * before > 0 and np.diff(gains[last])[1] > 0.1 * abs(gains[last[1]]))
 
 
 def _best_moves(

@@ -5,13 +5,11 @@ from dataclasses import replace
 
 from backtilt.estimate import Parts, Tolerance
 from backtilt.risk.atoms import Side
-from backtilt.risk.balls import Ball, Reweighting
+from backtilt.risk.balls import LEAST, MOST, Ball
 from backtilt.risk.baselines import Baseline
 from backtilt.risk.quantities import Correlation, Quantity, Skewness
 from backtilt.risk.results import Bound, Bounds, Curve, Stress
 from backtilt.risk.roots import crossing
-
-_MOST = 1e7  # nats; no sum of exponentials has digits past this
 
 
 def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: Tolerance) -> Bounds | Curve:
@@ -64,7 +62,7 @@ def find_stress(baseline: Baseline, quantity: Quantity, ball: Ball, value: float
 
     def needed(end: str, start: float, accuracy: float) -> float:
         def surplus(budget: float) -> float:
-            bound = at(min(budget, most))
+            bound = at(min(budget, MOST))
             figure = getattr(bound, end)
             if figure is None:  # past what can be trusted, the interval could end anywhere
                 figure = math.inf * side if bound.value is None or end == outward else bound.value
@@ -72,15 +70,17 @@ def find_stress(baseline: Baseline, quantity: Quantity, ball: Ball, value: float
 
         if surplus(0.0) > 0:
             return 0.0
-        below, above = crossing(lambda budget: 1.0 if budget < 1e-30 * start else surplus(budget), start, accuracy)
+        below, above = crossing(lambda budget: 1.0 if budget < LEAST else surplus(budget), start, accuracy)
         return above if below else 0.0
 
-    most = _MOST if isinstance(ball, Reweighting) else 1e300
     outward, inward = ("high", "low") if side > 0 else ("low", "high")
     budget = needed("value", 1.0, 1e-13)
-    found = at(min(budget, most) if budget else 1e-9 * (value != middle.value))
+    found = at(min(budget, MOST) if budget else 1e-9 * (value != middle.value))
     described = replace(found, value=budget, sample_value=None if found.sample_value is None else budget, note=None)
-    if budget == math.inf:
+    if budget == math.inf and found.status != "unreliable":
+        if found.sample_value is not None:
+            reason = "the value outruns the sample: no reweighting of these rows gets there, but the law's might."
+            return result(replace(Bound.unreliable(reason), sample_value=math.inf))
         described = replace(described, find_worst=None, note="No model with the baseline's outcomes gets there.")
     if found.value is None:
         return result(found)

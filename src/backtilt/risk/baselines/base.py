@@ -16,7 +16,7 @@ from backtilt.models.samples import Samples
 from backtilt.risk.atoms import HUGE, Atoms, Extremum, Side, Unknowable, normalised
 from backtilt.risk.balls import KL, Ball, Wasserstein
 from backtilt.risk.means import mean
-from backtilt.risk.quantities import Mean, MeanAfterMoves, Quantity
+from backtilt.risk.quantities import NO_BUDGET, Mean, MeanAfterMoves, Moments, Quantity, Variance
 from backtilt.risk.results import Bound
 from backtilt.risk.simple import Summary
 
@@ -44,7 +44,7 @@ class Baseline(ABC):
         """One extreme. Its status is yet to be judged, unless it is unreliable."""
         try:
             with np.errstate(all="ignore"):
-                found = self._bound(quantity, ball, side).within(*quantity.limits)
+                found = self._bound(quantity, ball if ball.budget else NO_BUDGET, side).within(*quantity.limits)
         except Unknowable as error:
             return Bound.unreliable(str(error))
         if found.regime != "infinite" or found.note or ball.budget == 0:
@@ -91,6 +91,12 @@ def require_shape(quantity: Quantity, values: np.ndarray) -> None:
         )
 
 
+def require_scale(quantity: Quantity, values: np.ndarray) -> None:
+    """Squares and their errors need four times the exponent."""
+    if isinstance(quantity, Variance | Moments) and (size := np.abs(values).max()) > 0 and not 1e-60 < size < 1e60:
+        raise InputError("observable", f"has the size {size:.1g}, and the {quantity} needs 1e-60 to 1e60. Rescale it.")
+
+
 def summarise(atoms: Atoms, low: float, high: float) -> Summary | None:
     def central(power: int, centre: float) -> float:
         try:
@@ -106,7 +112,8 @@ def summarise(atoms: Atoms, low: float, high: float) -> Summary | None:
 def posed(model: Finite | Samples, quantity: Quantity, ball: Ball) -> tuple[np.ndarray, Quantity]:
     """The numbers to work on, and the quantity in terms of them. A Wasserstein ball moves points, not values."""
     require_shape(quantity, model.values)
-    if not isinstance(ball, Wasserstein) or model.observable is None or ball.budget == 0:
+    require_scale(quantity, model.values)
+    if not isinstance(ball, Wasserstein) or model.observable is None:
         return model.values, quantity
     if model.points.ndim > 1 or not isinstance(quantity, Mean):
         raise InputError(

@@ -101,13 +101,14 @@ class GaussianBaseline(ClosedBaseline):
         model = self._model
         if model.linear is None and model.observable is None:
             require_shape(quantity, model.mean[None])
-            if isinstance(quantity, Correlation) and (isinstance(ball, KL) or ball.budget == 0):
+            if isinstance(quantity, Correlation) and isinstance(ball, KL):
                 return self._correlation(quantity, ball.budget, side)
-        if isinstance(ball, Wasserstein) and ball.budget and model.dim > 1:
-            raise InputError("ball", "a Wasserstein ball needs a law of one number. Give the observable's own law.")
+        if isinstance(ball, Wasserstein) and not (model.dim == 1 and model.quadratic is None and model.linear == 1):
+            raise InputError("ball", "a Wasserstein ball needs a law of one number, with no observable. Give draws.")
         exact = isinstance(quantity, Mean) and isinstance(ball, KL)
-        exact |= isinstance(quantity, Mean | RiskSensitive) and ball.budget == 0
-        loose = isinstance(quantity, RiskSensitive) and model.quadratic is not None and model.dim > 1
+        loose = isinstance(quantity, RiskSensitive) and (
+            not ball.budget or (model.quadratic is not None and model.dim > 1)
+        )
         if model.linear is not None and (exact or loose):
             return super()._bound(quantity, ball, side)
         found = self._stand_in.bound(quantity, ball, side)

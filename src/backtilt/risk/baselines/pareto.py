@@ -9,29 +9,41 @@ _LEAST = 15
 
 
 class Shape(NamedTuple):
-    """An estimate, and its standard error were the tail exponential."""
+    """An estimate, and its standard error were the tail exponential.
+
+    Hill's estimate needs numbers whose 0 means something. It is biased upward, but lumps in the data do not upset it.
+    """
 
     value: float
     error: float
+    hill: float
 
 
 def tail_shape(y: np.ndarray, weights: np.ndarray | None, rows: float, count: float | None = None) -> Shape:
     """From the `count` highest, by default 3√rows, of `rows` equally likely draws from the weighted numbers y."""
     count = int(min(count or 3 * math.sqrt(rows), rows / 5, 20_000))
     if count < _LEAST:
-        return Shape(0.0, math.inf)
+        return Shape(0.0, math.inf, 0.0)
     if weights is None:
         tops = -np.sort(np.partition(-y, count)[: count + 1])
     else:
         order = np.argsort(-y, kind="stable")
         ranks = np.searchsorted(np.cumsum(weights[order]), (np.arange(count + 1) + 0.5) / rows)
         tops = y[order[np.minimum(ranks, len(y) - 1)]]
-    gaps = tops[tops > tops[-1]][::-1] - tops[-1]
+    gaps = _untied(tops[tops > tops[-1]][::-1] - tops[-1])
     if len(gaps) < _LEAST or gaps[0] == gaps[-1]:
-        return Shape(0.0, math.inf)
-    if gaps[0] == gaps[len(gaps) // 10]:  # counts: each value stands for the interval around it
-        gaps = gaps - gaps[0] / 2
-    return Shape(_fit(gaps), 1 / math.sqrt(len(gaps)))
+        return Shape(0.0, math.inf, 0.0)
+    hill = float(np.log(tops[:-1] / tops[-1]).mean()) if tops[-1] > 0 else math.inf
+    return Shape(_fit(gaps), 1 / math.sqrt(len(gaps)), hill)
+
+
+def _untied(gaps: np.ndarray) -> np.ndarray:
+    """Counts as if they had been rounded: each run of equal values is spread over the interval around it."""
+    values, counts = np.unique(gaps, return_counts=True)
+    if len(values) < 2 or counts[0] < 3:
+        return gaps
+    edges = np.append((np.append(0, values[:-1]) + values) / 2, values[-1])
+    return np.interp(np.arange(len(gaps)) + 0.5, np.append(0, np.cumsum(counts)), edges) - edges[0]
 
 
 def heavier_than_exponential(y: np.ndarray, weights: np.ndarray | None, rows: float, time: float) -> float | None:

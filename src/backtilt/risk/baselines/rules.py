@@ -163,9 +163,11 @@ def _trusted(depths: np.ndarray) -> int:
     if not broken.any():
         return len(depths)
     first = int(broken.argmax())
-    if np.isfinite(depths[first:]).any() and depths[first - 1] < 25:  # a gap in the support
-        last = first + int(np.argmax(np.isfinite(depths[first:])))
-        return last + _trusted(depths[last:])
+    # Unlike noise, a second mode has no more than all the weight, and falls away again or fills a gap in the support.
+    mode = first + int(depths[first:].argmin())
+    falls = depths[mode:].max() > depths[mode] + 25 and depths[mode] < depths[first - 1] - 5
+    if -8 < depths[mode] < np.inf and (falls or depths[first - 1] < 25):
+        return mode + _trusted(depths[mode:])
     return max(first - 2 * (600 < depths[first - 1] < 760), 1)  # the last may be denormal
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from backtilt.estimate import CONFIDENCE
 from backtilt.models.samples import Samples
-from backtilt.risk.atoms import Atoms, Event, Extremum, Pull, Side, Unknowable
+from backtilt.risk.atoms import Atoms, Event, Extremum, Pull, Side, Statistic, Unknowable
 from backtilt.risk.balls import Ball
 from backtilt.risk.baselines import dependence
 from backtilt.risk.baselines.base import OTHER_BALLS, Baseline, bound_from, cancelling, posed, summarise, worst_rows
@@ -192,11 +192,40 @@ class SampledBaseline(Baseline):
         ends = found.value, found.unsaturated(low)
         return time, min(ends), max(ends)
 
+    @cached_property
+    def _weights_shape(self) -> float:
+        if self._model.weights is None:
+            return 0.0
+        shape = tail_shape(self._model.weights, None, self._count)
+        return min(shape.value, shape.hill)
+
+    def _next_values(self, atoms: Atoms, ratio: Statistic | None = None) -> Iterator[tuple[np.ndarray, float]]:
+        """For counts: the value one step past an end, with its weight, if their fall leaves it too rare to be seen.
+
+        With a log-ratio, only past the ends that it keeps.
+        """
+        values = atoms.values
+        for ranked, weights in (
+            ((values, atoms.weights), (values[::-1], atoms.weights[::-1])) if values.ndim == 1 else ()
+        ):
+            last, before = ranked == ranked[0], ranked == ranked[np.argmax(ranked != ranked[0])]
+            rows, earlier = self._rows * (weights @ last), self._rows * (weights @ before)
+            kept = ratio is None or ratio(ranked[:1])[0] > -np.inf
+            if kept and earlier >= 5 and (expected := rows**2 / earlier) < 6:
+                yield 2 * ranked[:1] - ranked[before][:1], min(expected, 3) / self._rows
+
     def _check(self, atoms: Atoms, found: Extremum, size: float, time: float) -> None:
         rows = self._rows
         if rows / time < LEAST_SIZE:
             cause = "too few, or too unevenly weighted" if time < 2 else "too dependent (are they levels, not changes?)"
             raise Unknowable(f"the rows are {cause}: they are worth {rows / time:.3g} independent ones. Add rows.")
+        if self._weights_shape > _HEAVY:
+            raise Unknowable(
+                f"a few importance weights outweigh the rest (Pareto shape {self._weights_shape:.2f}), so their total "
+                "is not known. Draw from a law that also covers the baseline's bulk."
+            )
+        if found.regime == "saturated" and found.unsaturated and any(self._next_values(atoms, found.log_ratio)):
+            raise Unknowable(f"the budget outruns the sample, whose extreme value may not be the law's. {_OUTRUNS}")
         if found.tilted and (shape := heavier_than_exponential(found.tilted(atoms.values), atoms.weights, rows, time)):
             raise Unknowable(
                 f"the tail looks too heavy (Pareto shape {shape:.2f}), and then the law has no finite value here, "
@@ -214,11 +243,14 @@ class SampledBaseline(Baseline):
         else:
             shares, weights = np.nan_to_num(np.concatenate([pull(*chunk) for chunk in self._chunks(values)])), None
         shape = tail_shape(np.abs(shares), weights, self._count)
-        if shape.value > _HEAVY:
+        if (heaviness := min(shape.value, shape.hill)) > _HEAVY:
             advice = _OUTRUNS if ball.budget else "Ask for a quantile or a probability."
-            raise Unknowable(f"a few extreme rows decide it (Pareto shape {shape.value:.2f}). {advice}")
-        heaviest = min(max(shape.value + min(1.5 * time**0.25 * shape.error, 0.3), 0), 0.8)
-        return float(shares[np.abs(shares).argmax()]) * math.sqrt(time) * heaviest / (1 - heaviest)
+            raise Unknowable(f"a few extreme rows decide it (Pareto shape {heaviness:.2f}). {advice}")
+        heaviest = min(max(heaviness + min(1.5 * time**0.25 * shape.error, 0.3), 0), 0.8)
+        moves = [float(pull(value, math.log(weight))[0]) for value, weight in self._next_values(atoms)]
+        return max(
+            float(shares[np.abs(shares).argmax()]) * math.sqrt(time) * heaviest / (1 - heaviest), 0, *moves, key=abs
+        )
 
     @cached_property
     def size(self) -> float:

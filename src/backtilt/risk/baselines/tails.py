@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from backtilt.risk.atoms import HUGE, Tail
+from backtilt.risk.atoms import HUGE, Statistic, Tail
 
 _WINDOW = 12
 
@@ -61,3 +61,23 @@ def _uneven(y: np.ndarray, depths: np.ndarray, window: int) -> Tail:
     if last < first / 10:
         return Tail()
     return Tail(0.0, _index(y[peaks], depths[peaks])) if last > 10 * first > 0 else Tail(math.nan)
+
+
+def poles(observe: Statistic, points: np.ndarray) -> list[float]:
+    """The places of the observable's sharpest peaks and troughs among sorted points, to the last digit."""
+    values = observe(points)
+    if values.ndim > 1:
+        return []
+    found, rises = [], np.diff(values)
+    turns = np.flatnonzero(rises[:-1] * rises[1:] < 0) + 1
+    sharpness = np.minimum(np.abs(rises[turns - 1]), np.abs(rises[turns])) / np.abs(
+        points[turns + 1] - points[turns - 1]
+    )
+    for turn in turns[np.argsort(-sharpness)[:4]]:
+        low, high = points[turn - 1], points[turn + 1]
+        for _ in range(20):
+            trials = np.linspace(low, high, 17)
+            best = int(np.nan_to_num(np.sign(rises[turn - 1]) * observe(trials), nan=np.inf).argmax())
+            low, high = trials[max(best - 1, 0)], trials[min(best + 1, 16)]
+        found.append(float(low + high) / 2)
+    return found
