@@ -100,7 +100,7 @@ def bound(
                     found = bt.reverse_stress(read.model, reach, asked, budget.ball, **run)
                 else:
                     found = bt.bounds(read.model, budget.around(read, other), asked, **run)
-                models = worst_cases.gather(found, wanted=worst is not None)
+                models = {} if worst is None else worst_cases.gather(found)
             written = None if worst is None else worst_cases.write(worst, models)
     if as_json:
         print(strict_json(found.to_dict() | {"read": read.description, "worst": worst_cases.to_dict(models)}))

@@ -52,7 +52,8 @@ def _estimate(bound: Bound, *, regime: bool = True) -> str:
     if bound.method:
         facts.append(f"by {'the deep method' if bound.method == 'deep' else bound.method}")
     figures = f"{bound.figures} ({', '.join(facts)})" if facts else bound.figures
-    return _filled(figures, bound.note, _KINDS[bound.kind], _REGIMES.get(bound.regime) if regime else None)
+    check = f"A simulated model in the ball attains {bound.attained.figures}." if bound.attained else None
+    return _filled(figures, check, bound.note, _KINDS[bound.kind], _REGIMES.get(bound.regime) if regime else None)
 
 
 def _pair(found: Bounds) -> Rows:

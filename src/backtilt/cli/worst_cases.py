@@ -28,15 +28,15 @@ def require_writable(path: Path | None, inputs: Iterable[str | None]) -> None:
         raise InputError("--worst", "names the file that is read. Choose another name.")
 
 
-def gather(found: Bounds | Curve | Stress, *, wanted: bool) -> Models:
-    """By name, those of the largest budget. Unless they are `wanted`, only drifts that were learned anyway."""
+def gather(found: Bounds | Curve | Stress) -> Models:
+    """By name, those of the largest budget."""
     if isinstance(found, Curve):
         found = found[int(found.budgets.argmax())]
     bounds = {"nearest": found.budget} if isinstance(found, Stress) else {"lower": found.lower, "upper": found.upper}
     models = {}
     for name, bound in bounds.items():
         try:
-            if (wanted or bound.method == "deep") and bound.worst is not None:
+            if bound.worst is not None:
                 models[name] = bound.worst
         except Unknowable:  # the bound stands without it, and the output says which models there are
             continue

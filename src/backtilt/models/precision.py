@@ -6,7 +6,7 @@ switched the other way. Replaying the traced function on copies of its constants
 place to give roots a finite slope at 0.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -24,8 +24,13 @@ _PORTABLE = frozenset(
 
 def in_precision(function: Callable[..., Any], arguments: dict[str, Any], dtype: np.dtype) -> jax.Array:
     program = jax.make_jaxpr(lambda arguments: function(**arguments))(arguments)
-    (result,) = _replay(program, jax.tree.leaves(arguments), dtype)
+    (result,) = _replay(program, jax.tree.leaves(arguments), dtype, {})
     return jnp.asarray(result, dtype)
+
+
+def rewritten(function: Callable[..., Any], rules: Mapping[str, Callable[..., Any]]) -> Callable[..., jax.Array]:
+    """The function in double precision, with the operations that are named done by these rules instead."""
+    return lambda *arguments: _replay(jax.make_jaxpr(function)(*arguments), arguments, np.dtype(np.float64), rules)[0]
 
 
 def _cast(value: Any, dtype: Any) -> Any:
@@ -46,14 +51,18 @@ def _flat_unless(value: Any, regular: Callable[[Any], Any]) -> Any:
     return identity(value)
 
 
-def _replay(program: Any, arguments: Sequence[Any], dtype: np.dtype) -> list[Any]:
+def _replay(
+    program: Any, arguments: Sequence[Any], dtype: np.dtype, rules: Mapping[str, Callable[..., Any]]
+) -> list[Any]:
     jaxpr = program.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments], strict=True))
     read = lambda atom: atom.val if isinstance(atom, Literal) else values[atom]
     for equation in jaxpr.eqns:
         primitive, settings = equation.primitive, dict(equation.params)
         if primitive.name == "jit":
-            results = _replay(settings["jaxpr"], [read(atom) for atom in equation.invars], dtype)
+            results = _replay(settings["jaxpr"], [read(atom) for atom in equation.invars], dtype, rules)
+        elif primitive.name in rules and jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.floating):
+            results = [rules[primitive.name](*map(read, equation.invars), **settings)]
         else:
             portable = primitive.name in _PORTABLE
             for name in ("new_dtype", "preferred_element_type", "out_dtype") if portable else ():

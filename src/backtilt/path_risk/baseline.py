@@ -10,17 +10,17 @@ import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.estimate import QUANTILE, Parts, Tolerance
-from backtilt.path_risk import rare
 from backtilt.path_risk.draws import Draws
 from backtilt.path_risk.payoff import undiscounted
+from backtilt.path_risk.rare import Gain, RareMean
 from backtilt.path_risk.tilting import Station, Tilter
 from backtilt.path_risk.worst import WorstDrift
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Report, Run, Unsolvable
-from backtilt.risk.atoms import Side, Unknowable
+from backtilt.risk.atoms import Side, Statistic, Unknowable, sign
 from backtilt.risk.balls import KL, Ball, Reweighting
 from backtilt.risk.baselines.base import Baseline, cancelling
-from backtilt.risk.baselines.pareto import heavier_than_exponential
+from backtilt.risk.baselines.pareto import tail_shape
 from backtilt.risk.events import two_point
 from backtilt.risk.quantities import Mean, Probability, Quantity, RiskSensitive
 from backtilt.risk.renyi import best_aversion, penalty
@@ -41,6 +41,7 @@ class PathBaseline(Baseline):
         self._stations: list[Station] = []
         self._values: dict[float, Station] = {}
         self._probability: Bound | None = None
+        self._rare: RareMean | None = None
 
     @cached_property
     def _tilter(self) -> Tilter:
@@ -70,7 +71,7 @@ class PathBaseline(Baseline):
     def _bound(self, quantity: Quantity, ball: Ball, side: Side) -> Bound:
         if not isinstance(ball, Reweighting):
             raise InputError("ball", "a diffusion has bounds in a ball of divergences, not in a Wasserstein ball.")
-        if isinstance(quantity, Probability) and quantity.event is None:
+        if isinstance(quantity, Probability):
             return self._chance(quantity, ball, side)
         if isinstance(quantity, RiskSensitive):
             return self._task(lambda: self._averse(quantity.aversion, ball, side))
@@ -81,11 +82,22 @@ class PathBaseline(Baseline):
                 "and the probability that it is above or below a threshold.",
             )
         if ball.budget == 0:
-            return self._task(lambda: self._from(self._value_at(0.0)))
+            return self._task(self._baseline)
         return _labelled(self._task(lambda: self._mean(ball.divergence, side)), ball)
 
     def _allowed(self, value: float) -> float:
         return self._tolerance.at(value, self.size)[0]
+
+    def _baseline(self) -> Bound:
+        payoffs = self._tilter.origin.draws.payoffs
+        usual = float(np.median(payoffs))
+        side = sign(payoffs.max() - usual)
+        one_way = np.min(side * payoffs) == side * usual and self._tilter.growth[sign(-side)].top <= -side * usual
+        if usual == 0 and one_way and 0 < np.mean(payoffs != usual) < 0.03:  # as for an option far out of the money
+            gain = Gain(lambda payoffs: np.maximum(side * payoffs, 0), 0.0, side)
+            found = RareMean(self._tilter, gain).estimate(self._tolerance)
+            return found if side > 0 or found.value is None else found.moved(-2 * found.value)
+        return self._from(self._value_at(0.0))
 
     def _value_at(self, c: float) -> Station:
         if c not in self._values:
@@ -93,11 +105,20 @@ class PathBaseline(Baseline):
             self._values[c] = self._tilter.settle(lambda draws: c, tolerance if c else lambda draws: self._tolerance)
         return self._values[c]
 
-    @staticmethod
-    def _from(station: Station, offset: float = 0.0, more: Parts | None = None) -> Bound:
+    def _from(self, station: Station, offset: float = 0.0, more: Parts | None = None) -> Bound:
         """The station's value, moved, and with more in its interval."""
-        found = station.value
+        found, side = station.value, sign(station.c)
         assert found is not None
+        seen = float(np.max(side * station.draws.payoffs))
+        if (
+            station.c
+            and found.value is not None
+            and self._tilter.growth[side].outweighs(abs(station.c), side * found.value, seen)
+        ):
+            return Bound.unreliable(
+                "the payoff is so large on some paths too unlikely to be sampled, as near a far cap, that they decide "
+                "the bound. Lower the budget, or bring the cap nearer."
+            )
         if found.value is None or found.parts is None:
             return replace(Bound.unreliable(found.reason or ""), method=station.method)
         parts = found.parts + (more or Parts())
@@ -111,8 +132,9 @@ class PathBaseline(Baseline):
             if not growth.sure:
                 raise Unknowable(f"the bound appears to be infinite. {cause} {_CAP}")
             return replace(Bound.exact(side * math.inf, f"There is no bound. {cause} {_CAP}"), regime="infinite")
-        shape = heavier_than_exponential(payoffs, None, len(payoffs), 1.0) or 0.0
-        if shape > 0.15 and payoffs.max() > growth.top and np.count_nonzero(payoffs == payoffs.max()) == 1:
+        fitted = tail_shape(payoffs - np.median(payoffs), None, len(payoffs))
+        shape = min(fitted.value, fitted.hill)
+        if shape > 0.2 and payoffs.max() > max(growth.top, 2 * np.quantile(payoffs, 0.999) - np.median(payoffs)):
             raise Unknowable(f"the payoff's tail looks too heavy (Pareto shape {shape:.2f}) for a finite bound. {_CAP}")
         return None
 
@@ -192,16 +214,17 @@ class PathBaseline(Baseline):
             there = station
             if station.trainer is None or not _close(station, budget):
                 there = self._tilter.approach(lambda draws: draws.peak(budget, side).c)
-            return WorstDrift(self._problem, self._tilter, there, budget)
+            return WorstDrift(self._problem, self._tilter.polished(there), there.c, budget)
 
         self._run.allot(self._seconds)
         return self._run.supervise(find, self._progress)
 
     def _checked(self, found: Bound, budget: float, side: Side) -> Bound:
         """No model in the ball can pass the bound, so one that does shows a fault."""
-        if found.method != "deep" or found.value is None or found.tilt is None or self._run.remaining < 0:
+        trainer = self._stations[-1].trainer
+        if trainer is None or found.value is None or found.tilt is None or self._run.seconds > self._seconds:
             return found
-        worst = WorstDrift(self._problem, self._tilter, self._stations[-1], budget)
+        worst = WorstDrift(self._problem, trainer, self._stations[-1].c, budget)
         mean, entropy = worst.mean, worst.entropy
         assert mean.value is not None
         assert entropy.value is not None
@@ -213,10 +236,10 @@ class PathBaseline(Baseline):
                 "The time steps may be too coarse for this payoff: tighten the tolerance or raise the time limit."
             )
             return replace(Bound.unreliable(reason), method=found.method)
-        return replace(found, find_worst=lambda: worst)
+        return replace(found, attained=mean)
 
     def _averse(self, beta: float, ball: Reweighting, side: Side) -> Bound:
-        leaning: Side = 1 if beta > 0 else -1
+        leaning = sign(beta)
         if ball.budget == 0 or leaning == side:
             if unbounded := self._unbounded(leaning, beta):
                 return unbounded
@@ -235,44 +258,50 @@ class PathBaseline(Baseline):
         return replace(self._from(station, penalty(beta, station.c, ball)), kind="outer", tilt=station.c)
 
     def _chance(self, event: Probability, ball: Reweighting, side: Side) -> Bound:
+        if event.event is not None:
+            raise InputError("event", "of a diffusion must be given by thresholds on its payoff: use above or below.")
         if self._probability is None:
-            try:
-                self._probability = self._task(lambda: rare.probability(self._tilter, event, self._tolerance), 1.0)
-            except Unknowable as error:
-                self._probability = Bound.unreliable(str(error))
-        known = self._probability
-        if known.value is None or known.low is None or known.high is None or known.parts is None:
-            return Bound.unreliable(known.reason or "")
-        found, low, high = (
-            two_point(float(np.log(max(p, 0))), ball, side) for p in (known.value, known.low, known.high)
-        )
-        parts = known.parts * ((high.value - low.value) / 2 / (known.half_width or 1))
-        return Bound(
-            found.value,
-            low.value,
-            high.value,
-            "converged",
-            parts,
-            kind=found.kind,
-            regime=found.regime,
-            method=known.method,
-        )
+            self._probability = self._estimate_chance(event, self._tolerance, 0.7)
+        found = _through(self._probability, ball, side)
+        # A bound can be more sensitive than the probability. Past a point, no number of paths would do.
+        if found.value and self._probability.status != "unreliable":
+            factor = 0.9 * self._allowed(found.value) / (found.half_width + 1e-300)
+            if 0.2 < factor < 0.9 and self._run.seconds < self._seconds:
+                narrower = Tolerance(0, factor * self._probability.half_width, True)
+                self._probability = self._estimate_chance(event, narrower, 0.6)
+                return _through(self._probability, ball, side)
+        return found
 
-    def near(self, quantity: Quantity, ball: Ball, value: float) -> Baseline:
-        if isinstance(quantity, Probability):
-            return self
+    def _estimate_chance(self, event: Probability, tolerance: Tolerance, share: float) -> Bound:
+        def estimate() -> Bound:
+            if self._rare is None:
+                high = event.above > np.median(self._tilter.origin.draws.payoffs) or event.below == math.inf
+                counted: Statistic = lambda payoffs: event.holds(payoffs).astype(float)
+                self._rare = RareMean(
+                    self._tilter, Gain(counted, event.above, 1) if high else Gain(counted, event.below, -1)
+                )
+            return self._rare.estimate(tolerance)
+
+        try:
+            return self._task(estimate, share)
+        except Unknowable as error:
+            return Bound.unreliable(str(error))
+
+    def near(self, quantity: Quantity, ball: Ball, value: float, side: Side) -> Baseline:
+        if isinstance(quantity, Probability) and (known := self._probability):
+            return _Fixed(lambda ball, side: _through(known, ball, side))
         if not isinstance(quantity, Mean):
             raise InputError("quantity", "a diffusion's reverse stress test is for a mean or a probability.")
         try:
-            return _Fixed(self._task(lambda: self._reaching(value)))
+            at = self._task(lambda: self._reaching(value, side))
         except Unknowable as error:
             found = Bound.unreliable(str(error))
-            return _Fixed(lambda budget: found)
+            return _Fixed(lambda ball, side: found)
+        return _Fixed(lambda ball, side: _labelled(at(ball.divergence), ball))
 
-    def _reaching(self, value: float) -> Callable[[float], Bound]:
+    def _reaching(self, value: float, side: Side) -> Callable[[float], Bound]:
         """The bound at each budget, from the one c whose tilt has this mean."""
-        middle, tilter = self._value_at(0.0).value, self._tilter
-        side: Side = 1 if middle is None or middle.value is None or value >= middle.value else -1
+        tilter = self._tilter
         if unbounded := self._unbounded(side):
             return lambda budget: unbounded
         top = max(tilter.growth[side].top, float(np.max(side * tilter.origin.draws.payoffs)))
@@ -305,15 +334,26 @@ _FLAT = (
 
 
 class _Fixed(Baseline):
-    def __init__(self, at: Callable[[float], Bound]) -> None:
+    def __init__(self, at: Callable[[Reweighting, Side], Bound]) -> None:
         self._at = at
 
     def _bound(self, quantity: Quantity, ball: Ball, side: Side) -> Bound:
         assert isinstance(ball, Reweighting)
-        return _labelled(self._at(ball.divergence), ball)
+        return self._at(ball, side)
 
     def summary(self) -> None:
         return None
+
+
+def _through(known: Bound, ball: Reweighting, side: Side) -> Bound:
+    """The bound on a probability, which rises with the probability."""
+    if known.value is None or known.low is None or known.high is None or known.parts is None:
+        return known
+    found, low, high = (two_point(float(np.log(max(p, 0))), ball, side) for p in (known.value, known.low, known.high))
+    parts = known.parts * ((high.value - low.value) / 2 / (known.half_width or 1))
+    return replace(
+        known, value=found.value, low=low.value, high=high.value, parts=parts, kind=found.kind, regime=found.regime
+    )
 
 
 def _labelled(found: Bound, ball: Reweighting) -> Bound:

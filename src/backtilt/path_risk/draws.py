@@ -33,20 +33,25 @@ class Draws:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return np.exp(normalised(self._logs))
+        return self.weights_at(self.c)
+
+    def weights_at(self, c: float) -> np.ndarray:
+        return np.exp(normalised(self._logs + (c - self.c) * (self.payoffs - self._centre)))
 
     @cached_property
     def tilt(self) -> Tilt:
         """The entropy and the mean of the tilt exp(c F)."""
         # Where the ratios are mild, their own mean, which should be 1, cancels most of the noise.
-        total = log_sum(-self.log_ratios) if self.log_ratios.var() < 1 else math.log(len(self.payoffs))
+        ratios, count = np.exp(-self.log_ratios), len(self.payoffs)
+        mild = abs(ratios.mean() - 1) <= min(3 * ratios.std() / math.sqrt(count), 0.02) and self.log_ratios.var() < 0.3
+        total = math.log(ratios.sum() if mild else count)
         shift = float(self.weights @ (self.payoffs - self._centre))
         return Tilt(self.c * shift - (log_sum(self._logs) - total), self._centre + shift)
 
     def share(self, c: float | None = None) -> float:
         """The effective share of the draws, for their own tilt or another."""
-        logs = normalised(self._logs + (0 if c is None else c - self.c) * (self.payoffs - self._centre))
-        return 1 / float(np.exp(2 * logs).sum()) / len(logs)
+        weights = self.weights if c is None else self.weights_at(c)
+        return 1 / float(weights @ weights) / len(weights)
 
     def tilts(self, side: Side) -> "Nearby":
         return Nearby(self, side)

@@ -1,78 +1,128 @@
-"""How fast the payoff grows on paths that are pushed ever farther, which no sample could show.
+"""The payoff on paths that are pushed ever farther, which no sample could show.
 
-A steady push of r standard deviations costs a relative entropy of r²/2. If the payoff outgrows r², a small chance
-of such a path buys any mean at all. If it grows as r², exp(c F) has a mean only up to some c.
+A push of r standard deviations costs a relative entropy of r²/2. If the payoff outgrows r², a small chance of such a
+path buys any mean at all. If it grows as r², exp(c F) has a mean only up to some c. And a bounded payoff may still be
+so large, far out, that c F − r²/2 passes K(c).
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from backtilt.models.functions import guarded
+from backtilt.models.precision import rewritten
+from backtilt.path_risk.payoff import Posed
 from backtilt.pde.deep.scout import Scout
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program
 from backtilt.risk.atoms import Side
 
-_RADII = 2.0 ** np.arange(0, 20.5, 0.5)
+#: Close together for as far as a path could have weight, then in even ratios.
+_RADII = np.concatenate([np.arange(1, 48, 0.5), 48 * 2.0 ** np.arange(0, 15, 0.25)])
 _DIRECTIONS = 64
+#: The push in the first and the second half of the time. Where the whole path counts, it may have to turn back.
+_PROFILES = np.array([[1, 1], [0.8, -(1.36**0.5)], [2**0.5, 0], [0, 2**0.5]])
+#: With every choice replaced by an average, a payoff that is flat at the start shows which way it pays.
+_AVERAGES: dict[str, Callable[..., Any]] = {
+    "max": lambda a, b: (a + b) / 2,
+    "min": lambda a, b: (a + b) / 2,
+    "reduce_max": lambda values, axes, **_: jnp.mean(values, axes),
+    "reduce_min": lambda values, axes, **_: jnp.mean(values, axes),
+    "select_n": lambda which, *cases: sum(cases) / len(cases),
+}
 
 
 @dataclass(frozen=True)
 class Growth:
-    """Of side·F. `limit` is at least the end of K's domain, and `top` is the highest value that was found.
+    """Of side·F. `limit` is at least the end of K's domain, and `highest` has the most found at each radius.
 
-    `sure` is false where the paths were followed only roughly, or not far.
+    `sure` is false where the paths were followed only roughly.
     """
 
     limit: float
-    top: float
+    highest: np.ndarray
     sure: bool
+
+    @property
+    def top(self) -> float:
+        return float(self.highest.max())
+
+    def outweighs(self, c: float, value: float, seen: float) -> bool:
+        """Whether a second peak, past the highest payoff `seen`, adds notably to E exp(c·side·F) = exp(c·value)."""
+        logs = c * (self.highest - value) - (_RADII - 0.5) ** 2 / 2  # a payoff may begin just after the last radius
+        valleys = np.minimum.accumulate(np.where(np.maximum.accumulate(logs) > logs, logs, np.inf))
+        return bool(((logs > np.maximum(valleys + 1, -4)) & (self.highest > seen)).any())
 
 
 def probe(problem: PDE, scout: Scout, rng: np.random.Generator) -> dict[Side, Growth]:
     process = problem.process
     directions = _directions(problem, scout, rng)
-    evaluate = Program(jax.vmap(scout.payoff))
-    payoffs = np.array([evaluate(radius * directions) for radius in _RADII])
-    centre = float(np.median(scout.pilot.values[0]))
-    usable, steady = np.isfinite(payoffs), np.ones(payoffs.shape, bool)
+    # Across its direction each path has an ordinary noise, without which it would be far from typical.
+    noises = rng.standard_normal(directions.shape)
+    noises -= np.sum(noises * directions, axis=1, keepdims=True) * directions
+    profiles = _PROFILES[: 1 if scout.by_end_alone else None]
+
+    def table(refinement: int) -> np.ndarray:
+        """By radius and path."""
+        along = lambda push, noise, profile: scout.payoff(noise + profile[:, None] * push, refinement)
+        evaluate = Program(jax.vmap(jax.vmap(along, (0, 0, None)), (None, None, 0)))
+        return np.array([np.ravel(evaluate(radius * directions, noises, profiles)) for radius in _RADII])
+
+    payoffs, centre = table(1), float(np.median(scout.pilot.values[0]))
+    usable = np.isfinite(payoffs)
     if process.order == 1:  # Euler's steps can explode where the process does not; finer ones then disagree
-        finer = Program(jax.vmap(lambda push: scout.payoff(push, 4)))
-        fine = np.array([finer(radius * directions) for radius in _RADII])
-        steady = ~(np.abs(payoffs - centre) > 2 * np.abs(fine - centre) + scout.pilot.spread)
-        payoffs, usable = fine, usable & steady & np.isfinite(fine)
-    counts = np.cumprod(usable, axis=0).sum(axis=0)
-    return {side: _growth(side * payoffs, side * centre, counts, process.order == 2) for side in (-1, 1)}
+        coarse, payoffs = payoffs, table(4)
+        usable &= np.abs(coarse - centre) <= 2 * np.abs(payoffs - centre) + 3 * scout.pilot.spread
+    usable = np.cumprod(usable & np.isfinite(payoffs), axis=0) > 0
+    return {side: _growth(side * payoffs, side * centre, usable, process.order == 2) for side in (-1, 1)}
 
 
 def _directions(problem: PDE, scout: Scout, rng: np.random.Generator) -> np.ndarray:
-    """Pushes at random, along a few axes, and such as to move every coordinate alike or the payoff most."""
+    """Pushes at random, along a few axes, and such as to move the payoff most or every coordinate alike."""
     process, pilot = problem.process, scout.pilot
-    moves = np.stack([pilot.scale, pilot.slopes.mean(axis=0) * pilot.scale**2])
-    start = process.state(process.x0)
-    along = Program(jax.vmap(lambda move: process.volatility_at(0 * move[0], start + 0 * move).noise_for(move)))(moves)
+    averaged = Posed(problem, process, rewritten(problem.g, _AVERAGES), rewritten(problem.f, _AVERAGES))
+
+    def leanings(state: Array) -> Array:
+        t, nothing = jnp.asarray(problem.horizon / 2), jnp.zeros(process.noises)
+        terminal = jax.grad(lambda state: averaged.g(guarded(state)))(state)
+        running = jax.grad(lambda state: averaged.f(t, guarded(state), 0 * t, nothing))(state)
+        return jnp.stack([terminal, running, pilot.slopes.mean(axis=0)])
+
+    def pushes(state: Array) -> Array:
+        volatility, slopes = process.volatility_at(jnp.zeros(()), state), leanings(state)
+        moves = pilot.scale * jnp.vstack([jnp.sign(slopes), jnp.ones(process.dim)])
+        return jnp.vstack([jax.vmap(volatility.to_z)(slopes), jax.vmap(volatility.noise_for)(moves)])
+
     axes = np.zeros((6, process.noises))
     axes[np.arange(6), np.linspace(0, process.noises - 1, 6).astype(int)] = 1
-    rows = np.vstack([along, np.ones(process.noises), axes, rng.standard_normal((_DIRECTIONS // 2, process.noises))])
-    rows = np.nan_to_num(rows[: _DIRECTIONS // 2], posinf=0, neginf=0)
-    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+    chosen = np.nan_to_num(
+        np.vstack([Program(pushes)(pilot.states[1, 0]), np.ones(process.noises), axes]), posinf=0, neginf=0
+    )
+    rows = np.vstack([chosen[chosen.any(axis=1)], rng.standard_normal((_DIRECTIONS, process.noises))])[
+        : _DIRECTIONS // 2
+    ]
+    rows /= np.abs(rows).max(axis=1, keepdims=True)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     return np.vstack([rows, -rows])
 
 
-def _growth(payoffs: np.ndarray, centre: float, counts: np.ndarray, sure: bool) -> Growth:
-    """`payoffs` are by radius and direction, and the first `counts` of each direction can be used."""
-    limit, top = math.inf, -math.inf
-    for column, count in zip(payoffs.T, counts, strict=True):
-        top = max(top, column[:count].max(initial=-np.inf))
-        if count < 4:
+def _growth(payoffs: np.ndarray, centre: float, usable: np.ndarray, sure: bool) -> Growth:
+    limit = math.inf
+    for column, count in zip(payoffs.T, usable.sum(axis=0), strict=True):
+        if count < 10:
             continue
-        ratios = (column[count - 4 : count] - centre) / _RADII[count - 4 : count] ** 2
+        last = np.searchsorted(_RADII, _RADII[count - 1] * 2.0 ** np.array([-1.01, -0.51, -0.01]))
+        ratios = (column[last] - centre) / _RADII[last] ** 2
         # A function that is a square far out comes up to it from below, but by less at each step.
-        steps = np.diff(ratios)
-        if ratios[1] > 0 and steps[-1] > 2e-3 * ratios[-1] and steps[-1] > 0.9 * steps[-2] > 0:
+        earlier, later = np.diff(ratios)
+        if ratios[0] > 0 and later > 2e-3 * ratios[-1] and later > 0.9 * earlier > 0:
             limit = 0.0
-        elif ratios[0] > 0 and count == len(_RADII) and abs(steps[-1]) < 2e-3 * ratios[-1]:
+        elif ratios[0] > 0 and count == len(_RADII) and abs(later) < 2e-3 * ratios[-1]:
             limit = min(limit, 0.5 / ratios[-1])
-    return Growth(limit, float(top), sure)
+    return Growth(limit, np.where(usable, payoffs, -np.inf).max(axis=1), sure)

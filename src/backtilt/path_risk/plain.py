@@ -33,6 +33,8 @@ class _Unsteered(Tilt):
 class PlainSimulator(Simulator):
     """After `rewind`, it gives the same paths again before any new ones."""
 
+    steers = False
+
     def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run) -> None:
         process = problem.process
         size = 512 * int(np.clip(500 // max(process.dim, process.noises, process.varying_entries), 1, 8))

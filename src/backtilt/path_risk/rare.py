@@ -1,13 +1,13 @@
-"""The probability of an event, by paths that are tilted until it is typical.
+"""Means that rare paths decide: a probability, or a payoff that is nearly always the same.
 
-What is tilted is asinh of the payoff, in units of its spread. That leaves the event as it is, and gives even a
-lognormal payoff a tilt.
+Paths are tilted until the event is typical. Under a heavy tail, what is tilted is asinh of the payoff, in units of its
+spread: that leaves the event as it is, and gives even a lognormal payoff a tilt.
 """
 
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -19,93 +19,117 @@ from backtilt.path_risk.payoff import transformed
 from backtilt.path_risk.tilting import Tilter
 from backtilt.pde.deep.paths import Batch, Simulator
 from backtilt.pde.deep.sampler import Sampler
-from backtilt.risk.atoms import Side, Unknowable, log_sum
-from backtilt.risk.quantities import Probability
+from backtilt.risk.atoms import Side, Statistic, Unknowable, log_sum
 from backtilt.risk.results import Bound
 from backtilt.risk.roots import crossing
 
 _COMMON = 0.05
 
 
-def probability(tilter: Tilter, event: Probability, tolerance: Tolerance) -> Bound:
-    run, payoffs = tilter.run, tilter.origin.draws.payoffs
-    seen = float(event.holds(payoffs).mean())
-    side: Side = 1 if event.above > np.median(payoffs) or event.below == math.inf else -1
-    edge = event.above if side > 0 else event.below
-    if seen * len(payoffs) >= 50:
-        run.tolerance = Tolerance(tolerance.rtol, tolerance.atol / seen, True)
-        simulator = _counting(tilter.plain, event.holds, 0.0, math.log(seen))
-        if found := tilter.sample_plainly(simulator, tilter.scout.aimed(0.0, searching=False), insist=seen > _COMMON):
-            return _scaled(found, seen, len(payoffs))
-    if np.ptp(payoffs) == 0 or side * edge >= max(tilter.growth[side].top, np.max(side * payoffs)):
-        raise Unknowable(
-            "no path was found that leads toward the event: it is impossible, or the payoff is flat on the way there. "
-            "Make the payoff a smooth score, such as the price itself, and set the threshold on that."
+@dataclass(frozen=True)
+class Gain:
+    """A function of the payoff that is never negative, and is 0 short of an `edge` on one `side`."""
+
+    of: Statistic
+    edge: float
+    side: Side
+
+
+class RareMean:
+    """The mean of a gain. It can be asked again for a narrower interval, and goes on from the paths that it has."""
+
+    def __init__(self, tilter: Tilter, gain: Gain) -> None:
+        self._tilter, self._gain = tilter, gain
+        self._sampler: Sampler | None = None
+        self._unit = 1.0
+
+    def estimate(self, tolerance: Tolerance) -> Bound:
+        if self._sampler is None:
+            if found := self._plainly(tolerance):
+                return found
+            self._sampler = self._tilted(min(max(tolerance.rtol, 2e-3), 0.02))
+        sampler = self._sampler
+        sampler.survey.tolerance = Tolerance(tolerance.rtol, tolerance.atol / self._unit, True)
+        return _scaled(sampler.complete(), self._unit, "deep")
+
+    def _plainly(self, tolerance: Tolerance) -> Bound | None:
+        tilter = self._tilter
+        gains = self._gain.of(tilter.origin.draws.payoffs)
+        if (hits := np.count_nonzero(gains)) < 50:
+            return None
+        unit, scout = float(gains.mean()), tilter.scout.aimed(0.0, searching=False)
+        tilter.run.tolerance = Tolerance(tolerance.rtol, tolerance.atol / unit, True)
+        simulator = _gaining(tilter.plain, self._gain.of, 0.0, math.log(unit))
+        found = tilter.sample_plainly(simulator, scout, insist=bool(hits > _COMMON * len(gains)))
+        if found and found.parts and len(gains) - hits < 50:  # the few paths that miss, or none, say little
+            found = Estimate.around(
+                found.value or 0, replace(found.parts, sampling=found.parts.sampling + 3 / len(gains)), 0
+            )
+        return _scaled(found, unit, "reweighting") if found else None
+
+    def _tilted(self, precision: float) -> Sampler:
+        tilter, gain = self._tilter, self._gain
+        payoffs, side = tilter.origin.draws.payoffs, gain.side
+        if np.ptp(payoffs) == 0 or side * gain.edge >= max(tilter.growth[side].top, np.max(side * payoffs)):
+            raise Unknowable(
+                "no path was found that leads toward the event: it is impossible, or the payoff is flat on the way "
+                "there. Make the payoff a smooth score, such as the price itself, and set the threshold on that."
+            )
+        if tilter.growth[side].limit < math.inf:
+            tilter, gain = _tamed(tilter, gain)
+
+        def share(draws: Draws, c: float) -> float:
+            return float(draws.weights_at(c) @ (side * (draws.payoffs - gain.edge) > 0))
+
+        def aim(draws: Draws) -> float:
+            start = 1 / draws.tilts(side).spread
+            return side * crossing(lambda c: share(draws, side * min(c, 1e6 * start)) - 0.5, start, 1e-3)[1]
+
+        typical = lambda draws: bool(draws.c and share(draws, draws.c) > 0.4 and draws.share() > 0.15)
+        # Estimating K(c) trains until the weights are sound, and looks for other ways to the event.
+        station = tilter.evaluate(
+            tilter.approach(aim, typical), lambda draws: Tolerance(0, precision / abs(draws.c), True)
         )
-    if tilter.growth[side].limit < math.inf:
-        centre, unit = float(np.median(payoffs)), float(np.mean(np.abs(payoffs - np.median(payoffs))))
-        tilter = Tilter(transformed(tilter.problem, lambda payoff: jnp.arcsinh((payoff - centre) / unit)), run)
-        event = copy.copy(event)
-        event.above, event.below = (math.asinh((end - centre) / unit) for end in (event.above, event.below))
-    return _by_tilt(tilter, event, side, tolerance)
+        draws, trainer, value = station.draws, station.trainer, station.value
+        assert value is not None
+        assert trainer is not None
+        if value.status == "unreliable":
+            raise Unknowable(value.reason)
+        if np.count_nonzero(gains := gain.of(draws.payoffs)) < 20:
+            raise Unknowable("the event is too narrow a range of the payoff for tilted paths to hit. Widen it.")
+        if (level := log_sum(np.log(gains) - draws.log_ratios) - math.log(len(gains))) < -690:
+            raise Unknowable(f"the probability is about 1e{level / math.log(10):.0f}, too small for a float.")
+        self._unit, simulator = math.exp(level), _gaining(trainer.simulator, gain.of, station.c, level)
+        return Sampler(
+            simulator, trainer.weights, tilter.scout.aimed(0.0, searching=False), trainer.cells, tilter.coarsest
+        )
 
 
-def _by_tilt(tilter: Tilter, event: Probability, side: Side, tolerance: Tolerance) -> Bound:
-    edge = event.above if side > 0 else event.below
-
-    def aim(draws: Draws) -> float:
-        tilts = draws.tilts(side)
-        return side * crossing(lambda c: tilts.at(c).mean - side * edge, 1 / tilts.spread, 1e-3)[1]
-
-    def typical(draws: Draws) -> bool:
-        return bool(draws.c and draws.weights @ (side * (draws.payoffs - edge) > 0) > 0.4 and draws.share() > 0.15)
-
-    # Estimating K(c) trains until the weights are sound, and looks for other ways to the event.
-    precision = min(max(tolerance.rtol, 2e-3), 0.02)
-    station = tilter.evaluate(tilter.approach(aim, typical), lambda draws: Tolerance(0, precision / abs(draws.c), True))
-    assert station.value is not None
-    assert station.trainer is not None
-    if station.value.status == "unreliable":
-        return Bound.unreliable(station.value.reason or "")
-    draws, trainer = station.draws, station.trainer
-    if not (hits := event.holds(draws.payoffs)).sum() >= 20:
-        raise Unknowable("the event is too narrow a range of the payoff for tilted paths to hit. Widen it.")
-    level = log_sum(-draws.log_ratios[hits]) - math.log(len(hits))
-    tilter.run.tolerance = Tolerance(
-        tolerance.rtol, tolerance.atol and tolerance.atol * math.exp(min(-level, 600)), True
-    )
-    simulator = _counting(trainer.simulator, event.holds, station.c, level)
-    sampler = Sampler(
-        simulator, trainer.weights, tilter.scout.aimed(0.0, searching=False), trainer.cells, tilter.coarsest
-    )
-    while sampler.report().status != "converged" and sampler.improve():
-        pass
-    if level < -700:
-        raise Unknowable(f"the probability is about 1e{level / math.log(10):.0f}, too small for a float.")
-    return _scaled(sampler.report(), math.exp(level), math.inf)
+def _tamed(tilter: Tilter, gain: Gain) -> tuple[Tilter, Gain]:
+    centre = float(np.median(tilter.origin.draws.payoffs))
+    distances = np.abs(tilter.origin.draws.payoffs - centre)
+    unit = float(distances[distances > 0].mean())
+    tamed = Tilter(transformed(tilter.problem, lambda payoff: jnp.arcsinh((payoff - centre) / unit)), tilter.run)
+    restored: Statistic = lambda payoffs: gain.of(centre + unit * np.sinh(payoffs))
+    return tamed, Gain(restored, math.asinh((gain.edge - centre) / unit), gain.side)
 
 
-def _counting(simulator: Simulator, holds: Callable[[np.ndarray], np.ndarray], c: float, level: float) -> Simulator:
-    """A simulator whose payoff is the event's likelihood ratio, over a guess e^level at its probability."""
+def _gaining(simulator: Simulator, gain: Callable[[np.ndarray], np.ndarray], c: float, level: float) -> Simulator:
+    """A simulator whose payoff is the gain times its likelihood ratio, over a guess e^level at their mean."""
 
-    def count(batch: Batch) -> Batch:
-        counts = np.where(holds(batch.payoff), np.exp(-c * batch.martingale - level), 0)
-        return replace(batch, payoff=counts + 0 * batch.payoff, martingale=np.zeros(len(counts)), size=counts)
+    def weighed(batch: Batch) -> Batch:
+        gains = np.exp(np.log(gain(batch.payoff)) - c * batch.martingale - level) + 0 * batch.payoff
+        return replace(batch, payoff=gains, martingale=np.zeros(len(gains)), size=gains)
 
     def rounds(weights: Any, grids: Sequence[np.ndarray], number: int) -> list[list[Batch]]:
-        return [[count(batch) for batch in batches] for batches in simulator.rounds(weights, grids, number)]
+        return [[weighed(batch) for batch in batches] for batches in simulator.rounds(weights, grids, number)]
 
-    counter = copy.copy(simulator)
-    counter.rounds = rounds  # type: ignore[method-assign, assignment]
-    return counter
+    gaining = copy.copy(simulator)
+    gaining.rounds = rounds  # type: ignore[method-assign, assignment]
+    return gaining
 
 
-def _scaled(found: Estimate, unit: float, paths: float) -> Bound:
+def _scaled(found: Estimate, unit: float, method: str) -> Bound:
     if found.value is None or found.parts is None:
-        return Bound.unreliable(found.reason or "", found.value and found.value * unit)
-    parts = found.parts * unit
-    if unit > 0.99:  # the few paths that miss, or none, say little
-        parts = replace(parts, sampling=parts.sampling + 3 / paths)
-    return replace(
-        Bound.around(unit * found.value, parts, math.inf), method="deep" if paths == math.inf else "reweighting"
-    )
+        return Bound.unreliable(found.reason or "")
+    return replace(Bound.around(unit * found.value, found.parts * unit, math.inf), method=method)

@@ -27,7 +27,7 @@ from backtilt.pde.deep.trainer import FIRST_STAGE, Trainer
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Run
 from backtilt.pde.structure import analyse
-from backtilt.risk.atoms import Side, Unknowable
+from backtilt.risk.atoms import Side, Unknowable, sign
 
 #: Gives the c that it wants, as far as some draws can tell.
 Aim = Callable[[Draws], float]
@@ -93,13 +93,18 @@ class Tilter:
         """The c that is aimed at, if plain paths can see that far."""
         draws = self.origin.draws
         c = aim(draws)
-        if not math.isfinite(c) or draws.share(c) < 0.05 or self._limited(c, 0.0, 0.4) != c:
+        if not math.isfinite(c) or self._limited(c, 0.0, 0.4) != c:
+            return None
+        # A tilt toward the end of a range has bounded weights, of which a small share will do.
+        weights = draws.weights_at(c)
+        bounded = weights.max() < 3 * np.quantile(weights, 1 - 50 / len(weights))
+        if draws.share(c) < (0.003 if bounded else 0.05):
             return None
         return Station(replace(draws, c=c), None)
 
     def _limited(self, c: float, start: float, share: float = 0.6) -> float:
         """No more than this share of the way from `start` to the end of K's domain."""
-        side: Side = 1 if c > 0 else -1
+        side = sign(c)
         here = max(side * start, 0)
         return side * min(side * c, here + share * (self.growth[side].limit - here))
 
@@ -107,26 +112,34 @@ class Tilter:
         """Carry a network to the c that is aimed at, or until its draws are `enough`."""
         wanted = aim(self.origin.draws)
         known = [each for each in self._learned if each.c * wanted > 0 or each.c == 0]
-        station = known[-1] if known else self.origin
+        station, failures, stalls = known[-1] if known else self.origin, 0, 0
         for _ in range(_STAGES):
             draws, wanted = station.draws, aim(station.draws)
             if enough(draws):
                 return station
             c = self._limited(draws.toward(wanted), draws.c) if wanted else 0.0
             if station.trainer and draws.share() < 0.15:
-                c = draws.c  # it is not ready to move on
+                c, stalls = draws.c, stalls + 1  # it is not ready to move on
             elif station.trainer and c == wanted and abs(c - draws.c) * draws.tilts(1).spread < 0.25:
                 return self.retilted(station, c)
-            if self.run.seconds > self.run.deadline + 10 and station.trainer:
+            if self.run.seconds > (self.run.deadline + self.run.end) / 2 and station.trainer:
                 break
             self.run.activity = f"training at c = {c:.3g}"
             trainer = copy.copy(station.trainer or self._first)
             trainer.iterations = _STAGE if station.trainer else FIRST_STAGE * 3 // 4
             trainer.iterations *= 1 if draws.share() > 0.5 else 2
-            trainer.aim(c or self._faint)
+            if stalls == 2 and 2 * trainer.cells <= min(trainer.max_cells, 16 * self.cells):
+                trainer.cells, stalls = 2 * trainer.cells, 0  # one step can narrow the paths only so much
+            trainer.aim(c or self._faint, draws.tilts(1).at(c).entropy)
+            trainer.rate /= 2**failures
             trainer.train(max(self.run.remaining, 0) / 3)
-            station = Station(self._draw(trainer.simulator, trainer.weights, c, 4096, trainer.cells), trainer)
-            self._learned.append(station)
+            try:
+                station = Station(self._draw(trainer.simulator, trainer.weights, c, 4096, trainer.cells), trainer)
+            except Unknowable:
+                if (failures := failures + 1) > 3:
+                    raise
+            else:
+                self._learned.append(station)
         raise Unknowable(
             f"the worst case was followed only to a relative entropy of {max(station.draws.tilt.entropy, 0):.3g}. "
             "Raise the time limit or lower the budget; a payoff that only rare paths reach is better asked about "
@@ -137,8 +150,16 @@ class Tilter:
         """The same network with fresh draws, for a c near its own."""
         assert station.trainer is not None
         trainer = copy.copy(station.trainer)
-        trainer.aim(c or self._faint)
+        trainer.aim(c or self._faint, station.draws.tilt.entropy)
         return Station(self._draw(trainer.simulator, trainer.weights, c, count, trainer.cells), trainer)
+
+    def polished(self, station: Station) -> Trainer:
+        """A drift that is to be used needs more training than one that only steers an estimate."""
+        assert station.trainer is not None
+        self.run.activity, trainer = "training the worst case", copy.copy(station.trainer)
+        trainer.iterations = 2 * FIRST_STAGE
+        trainer.train(max(self.run.remaining, 0) / 2)
+        return trainer if trainer.loss < 2 * station.trainer.loss else station.trainer
 
     def sharpened(self, station: Station) -> Station:
         """With four times the draws."""
@@ -153,40 +174,76 @@ class Tilter:
         )
         return self._learned[-1]
 
-    def sample_plainly(self, simulator: Simulator, scout: Scout, *, insist: bool = False) -> Estimate | None:
-        """The estimate from plain paths, unless a network would be quicker. The run holds the tolerance."""
+    def _plain_sampler(self, simulator: Simulator, scout: Scout) -> Sampler:
         self.plain.rewind()
-        sampler, process = Sampler(simulator, None, scout, self.cells, self.coarsest), self.problem.process
-        width = 20 + max(process.dim, process.noises, process.varying_entries)
-        allowed = (_TRAINING if self._learned else _COMPILING) / width + self.plain.work
+        sampler = Sampler(simulator, None, scout, self.cells, self.coarsest)
+        sampler.survey.ladder.sample(len(self.origin.draws.payoffs) // simulator.size // 2)
+        return sampler
+
+    def _cost(self, sampler: Sampler) -> float:
+        """What is left to do, in normal numbers drawn."""
+        process, steers = self.problem.process, sampler.simulator.steers
+        width = max(process.dim, process.noises, process.varying_entries)
+        if sampler.survey.doubt and (steers or sampler.survey.ladder.c):
+            return math.inf
+        return (
+            sampler.work_needed() * (150 + 3 * width)
+            if steers
+            else (sampler.work_needed() - self.plain.work) * (8 + width)
+        )
+
+    def _quick(self, sampler: Sampler) -> bool:
+        """Go on with plain paths until they are done, or a network would be quicker."""
         while sampler.report().status != "converged":
-            doubt = sampler.survey.doubt
-            hopeless = doubt in (Doubt.WEIGHTS, Doubt.ELSEWHERE) and scout.tilt
-            if not insist and (hopeless or (sampler.work_needed() > allowed and not doubt)):
-                return None
+            if self._cost(sampler) > (_TRAINING if self._learned else _COMPILING):
+                return False
             if not sampler.improve():
                 break
-        return None if sampler.survey.doubt and scout.tilt and not insist else sampler.report()
+        return True
+
+    def sample_plainly(self, simulator: Simulator, scout: Scout, *, insist: bool) -> Estimate | None:
+        """The estimate from plain paths, unless a network would be quicker. The run holds the tolerance."""
+        sampler = self._plain_sampler(simulator, scout)
+        return sampler.complete() if insist or self._quick(sampler) else None
 
     def settle(self, aim: Aim, tolerance: Callable[[Draws], Tolerance], enough: Enough = _never) -> Station:
         """The station that is aimed at, with its value; or, with none, an earlier one whose draws are `enough`."""
-        if station := self.reweighted(aim):
-            self.run.tolerance = tolerance(station.draws)
-            station.value = self.sample_plainly(self.plain, self.scout.aimed(station.c))
-            if station.value is not None:
+        plain, sampler, cost = self.reweighted(aim), None, math.inf
+        if plain is not None:
+            self.run.tolerance = tolerance(plain.draws)
+            sampler = self._plain_sampler(self.plain, self.scout.aimed(plain.c))
+            if self._quick(sampler):
+                return replace(plain, value=sampler.report())
+            cost = self._cost(sampler)
+        try:
+            station = self.approach(aim, enough)
+            if enough(station.draws):
                 return station
-        station = self.approach(aim, enough)
-        return station if enough(station.draws) else self.evaluate(station, tolerance)
+            plan = self._plan(station, tolerance)
+            if cost == math.inf or self._cost(plan.sampler) < 3 * cost:  # more training usually gains that factor
+                return self._follow(plan, station)
+        except Unknowable:
+            if cost == math.inf:
+                raise
+        assert plain is not None
+        assert sampler is not None
+        return replace(plain, value=sampler.complete())
 
     def evaluate(self, station: Station, tolerance: Callable[[Draws], Tolerance]) -> Station:
+        return self._follow(self._plan(station, tolerance), station)
+
+    def _plan(self, station: Station, tolerance: Callable[[Draws], Tolerance]) -> Plan:
         assert station.trainer is not None
         self.run.tolerance, trainer = tolerance(station.draws), copy.copy(station.trainer)
         trainer.iterations = FIRST_STAGE // 2
-        plan = Plan(trainer, self.scout.aimed(station.c), self.run)
+        return Plan(trainer, self.scout.aimed(station.c), self.run)
+
+    def _follow(self, plan: Plan, station: Station) -> Station:
+        assert station.trainer is not None
         value = plan.follow().report()
         settled = Station(station.draws, plan.trainer, value)
         if value.status != "unreliable":
-            if plan.trainer.weights is not station.trainer.weights or not trainer.simulator.exact:
+            if plan.trainer.weights is not station.trainer.weights or not self.plain.exact:
                 cells = min(max(plan.trainer.cells, RATIO * plan.sampler.survey.ladder.cells), 4 * plan.trainer.cells)
                 settled.draws = self._draw(plan.trainer.simulator, plan.trainer.weights, station.c, 8192, cells)
             self._learned.append(settled)
@@ -194,6 +251,6 @@ class Tilter:
 
 
 _RUNAWAY = (
-    "the tilted paths run off to where the payoff is not finite, so the bound may be infinite. "
-    "Cap the payoff or lower the budget."
+    "the tilted paths run off to where the process or the payoff is not finite. "
+    "Lower the budget, or guard terms such as sqrt(x) and log(x) with maximum."
 )

@@ -11,8 +11,8 @@ from jax import Array
 from backtilt.errors import InputError
 from backtilt.estimate import QUANTILE, Estimate, Parts
 from backtilt.models.arguments import numbers, whole
-from backtilt.path_risk.tilting import Station, Tilter
 from backtilt.pde.deep.paths import RATIO
+from backtilt.pde.deep.trainer import Trainer
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program
 from backtilt.pde.solution import times_and_states
@@ -51,15 +51,14 @@ class WorstDrift:
         mean_drift: each coordinate's extra drift, on average over paths and time.
     """
 
-    def __init__(self, problem: PDE, tilter: Tilter, station: Station, budget: float) -> None:
-        assert station.trainer is not None
-        self._problem, self._posed, self._run, self._trainer = problem, tilter.problem, tilter.run, station.trainer
-        self._simulator, self._cells = station.trainer.simulator, min(RATIO * station.trainer.cells, 216)
-        self._cells = max(min(self._cells, self._simulator.max_cells), station.trainer.cells)
+    def __init__(self, problem: PDE, trainer: Trainer, c: float, budget: float) -> None:
+        self._problem, self._posed, self._run, self._trainer = problem, trainer.scheme.problem, trainer.run, trainer
+        self._simulator = trainer.simulator
+        self._cells = max(min(RATIO * trainer.cells, 216, trainer.simulator.max_cells), trainer.cells)
         self._read = Program(jax.vmap(self._extra, (None, 0, 0)))
         self._split = Program(jax.vmap(self._by_coordinate, (None, 0, 0)))
         self._run.activity = "simulating the worst case"
-        self._c = station.c
+        self._c = c
         self._spend(budget)
         fine = self._measure(self._cells, 8192)
         coarse = fine if self._simulator.exact else self._measure(self._cells // RATIO, 4096)
@@ -124,13 +123,13 @@ class WorstDrift:
         the `discount_factor` so far; by default that is a typical one.
         """
         times, states, shape = times_and_states(self._problem, t, x)
+        if discount_factor is not None and (numbers("discount_factor", discount_factor) <= 0).any():
+            raise InputError("discount_factor", "must be positive.")
         if self._posed.process.dim > self._problem.process.dim:
             frame = self._trainer.weights.frame
             logs = np.interp(times, np.linspace(0, self._problem.horizon, len(frame.centre)), frame.centre[:, -1])
             if discount_factor is not None:
-                if ((factors := numbers("discount_factor", discount_factor)) <= 0).any():
-                    raise InputError("discount_factor", "must be positive.")
-                logs = np.log(np.broadcast_to(factors, shape)).ravel()
+                logs = np.log(np.broadcast_to(discount_factor, shape)).ravel()
             states = np.column_stack([states, logs])
         found = self._simulator.in_batches(lambda *rows: self._read(self._weights, *rows), times, states)
         return found[:, : self._problem.process.dim].reshape(*shape, -1)

@@ -45,6 +45,8 @@ class Run:
 
     def __init__(self, tolerance: Tolerance, time_limit: float, seed: int) -> None:
         self.tolerance, self.time_limit = tolerance, time_limit
+        #: The age at which all its tasks should be over.
+        self.end = time_limit
         self.activity = "starting"
         self.estimate: Estimate | None = None
         self.allowed: float | None = None
@@ -73,6 +75,7 @@ class Run:
     def allot(self, seconds: float) -> None:
         """Start the next of several tasks, with this much time."""
         self.time_limit = (self.seconds + seconds) / _VALUE_SHARE
+        self.end = max(self.end, self.seconds + seconds)
         self.estimate = self.allowed = None
 
     def supervise(self, work: Callable[[], T], progress: Report) -> T:

@@ -19,6 +19,7 @@ Kind = Literal["tight", "inner", "outer"]
 Statistic = Callable[[np.ndarray], np.ndarray]
 #: Takes values and their log-weights. Gives each weight times its point's influence on a result.
 Pull = Callable[[np.ndarray, Any], np.ndarray]
+SIDES: tuple[Side, Side] = -1, 1
 HUGE = 1e300
 
 
@@ -133,6 +134,10 @@ class Extremum:
     def worst_weights(self, atoms: Atoms) -> np.ndarray:
         assert self.log_ratio is not None
         return np.exp(normalised(atoms.log_weights + self.log_ratio(atoms.values)))
+
+
+def sign(number: float) -> Side:
+    return 1 if number > 0 else -1
 
 
 def _mirror(statistic: Statistic) -> Statistic:

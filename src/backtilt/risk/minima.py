@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backtilt.risk import events
-from backtilt.risk.atoms import Atoms, Extremum, Side, mixed
+from backtilt.risk.atoms import SIDES, Atoms, Extremum, Side, mixed
 from backtilt.risk.balls import KL, AllRenyi, Reweighting
 from backtilt.risk.means import extreme_mean
 from backtilt.risk.roots import bracket
@@ -58,7 +58,7 @@ class Squares(Family):
         return 2 * (t - values)
 
     def span(self, atoms: Atoms, ball: Reweighting) -> tuple[float, float]:
-        return _finite(atoms, ball, *(extreme_mean(atoms, lambda v: v, ball, side).value for side in _SIDES))
+        return _finite(atoms, ball, *(extreme_mean(atoms, lambda v: v, ball, side).value for side in SIDES))
 
     def floor(self, left: Trial, right: Trial) -> float:
         """The objective less t² is concave, so it lies above its chord."""
@@ -83,14 +83,11 @@ class Excesses(Family):
         return 1 - (values > t) / self.mass
 
     def span(self, atoms: Atoms, ball: Reweighting) -> tuple[float, float]:
-        low, high = (events.quantile(atoms, 1 - self.mass, ball, side).value for side in _SIDES)
+        low, high = (events.quantile(atoms, 1 - self.mass, ball, side).value for side in SIDES)
         return low, high
 
     def floor(self, left: Trial, right: Trial) -> float:
         return right.found.value - (right.t - left.t)
-
-
-_SIDES: tuple[Side, Side] = -1, 1
 
 
 def _finite(atoms: Atoms, ball: Reweighting, low: float, high: float) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from backtilt.errors import InputError, suggest
 from backtilt.models import observables
 from backtilt.models.arguments import real, whole
 from backtilt.risk import events, moments, transport
-from backtilt.risk.atoms import Atoms, AtomTilts, Extremum, Side, Statistic
+from backtilt.risk.atoms import Atoms, AtomTilts, Extremum, Side, Statistic, sign
 from backtilt.risk.balls import KL, AllRenyi, Ball, Reweighting, Wasserstein
 from backtilt.risk.means import extreme_mean, log_mean_exp, mean
 from backtilt.risk.minima import Excesses, Squares, extreme_minimum
@@ -187,7 +187,7 @@ class Shortfall(Quantity):
     def extreme(self, atoms: Atoms, ball: Ball, side: Side) -> Extremum:
         if self.tail == "upper":
             return super().extreme(atoms, ball, side)
-        return super().extreme(atoms.mirrored(), ball, -1 if side > 0 else 1).mirrored()
+        return super().extreme(atoms.mirrored(), ball, sign(-side)).mirrored()
 
     def _reweighted(self, atoms: Atoms, ball: Reweighting, side: Side) -> Extremum:
         return extreme_minimum(atoms, Excesses(self.mass), ball, side)
@@ -212,7 +212,7 @@ class RiskSensitive(Quantity):
         base = log_mean_exp(atoms, _itself, beta)
         if ball.budget == 0 or side * base.value == math.inf:
             return base
-        outward: Side = 1 if side * beta > 0 else -1
+        outward = sign(side * beta)
         if isinstance(ball, AllRenyi) or (outward > 0 and self._overflows(atoms, ball, base.value)):
             return self._outer(atoms, ball, side)
         origin = base.value

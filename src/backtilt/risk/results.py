@@ -30,6 +30,7 @@ class Bound(Estimate):
         tilt: c in dQ ∝ exp(c f) dP, under a relative-entropy budget. A further nat moves the bound by 1/c.
         effective_size: for samples, the number of independent rows that the worst case is worth.
         method: for a diffusion, "reweighting" or "deep".
+        attained: under the deep method, the simulated mean of a model in the ball, which has checked the bound.
         sample_value: for samples, the bound for the sample itself, which stands even if the estimate is unreliable.
     """
 
@@ -39,6 +40,7 @@ class Bound(Estimate):
     effective_size: float | None = None
     sample_value: float | None = None
     method: str | None = None
+    attained: Estimate | None = None
     find_worst: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
 
     @cached_property
@@ -72,7 +74,7 @@ class Bound(Estimate):
 
     def to_dict(self) -> dict[str, Any]:
         shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
-        return shown | {"parts": self.parts and asdict(self.parts)}
+        return shown | {"parts": self.parts and asdict(self.parts), "attained": self.attained and asdict(self.attained)}
 
     def __str__(self) -> str:
         if self.status == "unreliable":

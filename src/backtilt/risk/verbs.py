@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from backtilt.estimate import Parts, Tolerance
-from backtilt.risk.atoms import Side
+from backtilt.risk.atoms import SIDES, Side
 from backtilt.risk.balls import LEAST, MOST, Ball
 from backtilt.risk.baselines import Baseline
 from backtilt.risk.quantities import Correlation, Quantity, Skewness
@@ -18,16 +18,13 @@ def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: T
     middle = baseline.bound(quantity, ball.sized(0.0), 1)
 
     def at(ball: Ball) -> Bounds:
-        lower, upper = (_outside(baseline.bound(quantity, ball, side), middle, side) for side in _SIDES)
+        lower, upper = (_outside(baseline.bound(quantity, ball, side), middle, side) for side in SIDES)
         centre, lower, upper = (_judged(bound, baseline, quantity, tolerance) for bound in (middle, lower, upper))
         return Bounds(quantity, ball, centre, lower, upper, baseline.summary, baseline.note)
 
     found = {budget: at(ball.sized(budget)) for budget in budgets}
     points = [found[budget] for budget in ball.budgets.flat]
     return Curve(points) if ball.budgets.ndim else points[0]
-
-
-_SIDES: tuple[Side, Side] = -1, 1
 
 
 def _outside(bound: Bound, middle: Bound, side: Side) -> Bound:
@@ -53,7 +50,7 @@ def find_stress(baseline: Baseline, quantity: Quantity, ball: Ball, value: float
         return result(middle)
     side: Side = 1 if value >= middle.value else -1
     known: dict[float, Bound] = {0.0: middle}
-    nearby = baseline.near(quantity, ball, value)
+    nearby = baseline.near(quantity, ball, value, side)
 
     def at(budget: float) -> Bound:
         if budget not in known:

@@ -31,7 +31,8 @@ class Frame(NamedTuple):
     """The scales that make every input and output of order one. Tables have a row for each of the pilot's knots.
 
     A network that serves many values of c carries the present one as `tilt`, so that no program depends on it.
-    `bending` scales its curvature: at 0, a tilt changes the drift alone.
+    `bending` scales its curvature: at 0, a tilt changes the drift alone. `push` softly bounds |c z|, so that a path
+    which strays from what was learned is not thrown to infinity.
     """
 
     centre: Any
@@ -48,6 +49,7 @@ class Frame(NamedTuple):
     onset: Any
     tilt: Any = None
     bending: Any = None
+    push: Any = None
 
 
 class Weights(NamedTuple):
@@ -184,6 +186,8 @@ class Network:
             out[9] * (bent / self.problem.horizon),
         )
         z = self.problem.process.volatility_at(t, state).to_z(slope * (spread / frame.scale))
+        if frame.push is not None:
+            z = z * jax.lax.rsqrt(jnp.sqrt(1 + (frame.tilt**2 * (z @ z) / frame.push**2) ** 2))
         return Local(interpolate(frame.level, elapsed) + spread * out[0], z, curvature, frame.tilt)
 
     def _data(self, frame: Frame, state: Array) -> tuple[Array, Array]:

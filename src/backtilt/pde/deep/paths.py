@@ -115,6 +115,8 @@ class Batch:
 class Simulator:
     """The compiled programs of one scheme at one precision."""
 
+    steers = True
+
     def __init__(self, scheme: Scheme, run: Run, dtype: Precision, decay: float, size: int | None = None) -> None:
         self.scheme, self.run, self.dtype, self._decay = scheme, run, dtype, decay
         self.problem = problem = scheme.problem

@@ -141,6 +141,12 @@ class Sampler:
             remainder.extend()
         return True
 
+    def complete(self) -> Estimate:
+        """Sample for as long as that helps."""
+        while self.report().status != "converged" and self.improve():
+            pass
+        return self.report()
+
     def _affords(self, work: float) -> bool:
         return self.seconds_for(work) < self.seconds_left
 

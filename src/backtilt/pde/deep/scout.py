@@ -57,7 +57,7 @@ class Scout:
         self.tilt = structure.curvature or 0.0
         self._steered = any(term.z == 1 for term in structure.driver.terms)
         self._sourced = "x" in structure.driver.uses
-        self._climb = Program(jax.vmap(jax.value_and_grad(lambda push: self.payoff(guarded(push)))))
+        self._climb = Program(jax.vmap(jax.value_and_grad(lambda push: self.payoff(guarded(push)[None]))))
 
     def aimed(self, c: float, *, searching: bool = True) -> "Scout":
         """For the same problem with (c/2)|z|² added to a driver that has no z."""
@@ -75,15 +75,20 @@ class Scout:
             return self._visit(self._peaks(self._rng), self._rng)
         return []
 
-    def payoff(self, push: Array, refinement: int = 1) -> Array:
-        """Roughly, along the path whose only noise is a steady push."""
-        problem, along = self._plain.problem, self._steered or self._sourced
+    @property
+    def by_end_alone(self) -> bool:
+        """Whether a steady push shows all that the payoff can do."""
+        return self._plain.problem.process.exact and not (self._steered or self._sourced)
+
+    def payoff(self, pushes: Array, refinement: int = 1) -> Array:
+        """Roughly, along the path whose only noise is a push. Its rows act in turn, for equal times."""
+        problem = self._plain.problem
         process, level = problem.process, jnp.asarray(np.median(self.pilot.values[0]))
-        steps = (KNOTS - 1) * self.pilot.substeps * refinement if along or not process.exact else 1
+        steps = 1 if self.by_end_alone else (KNOTS - 1) * self.pilot.substeps * refinement
         step = jnp.asarray(problem.horizon / steps)
 
         def advance(index: Array, walker: tuple[Array, Array]) -> tuple[Array, Array]:
-            state, total = walker
+            (state, total), push = walker, pushes[index * len(pushes) // steps]
             driver = lambda state, z: problem.f((index + 0.5) * step, guarded(state), level, z)
             drift = jax.grad(driver, 1)(jax.lax.stop_gradient(state), 0 * push) if self._steered else 0
             state = process.advance(index * step, state, step * (push / problem.horizon**0.5 + drift), step)

@@ -119,7 +119,7 @@ class Survey:
         matters = max(self.allowed, parts.total)
         heavy = any(t.shape > HEAVY_TAIL and t.unseen > 0.05 * matters for t in (ladder.base, ladder.correction))
         # Log-weights that spread only downward, as when a payoff is often 0, do no harm.
-        uneven = abs(ladder.c) * ladder.deviations[-1] > 2.5 and ladder.carriers < 0.2
+        uneven = abs(ladder.c) * ladder.deviations[-1] > 2.5 and ladder.carriers < 0.2 and ladder.simulator.steers
         if uneven or abs(ladder.c) * parts.sampling > 0.2:
             return Doubt.WEIGHTS
         if parts.network > 0.3 * max(abs(self.value), self.scout.pilot.spread, float(ladder.size.mean) / 10):

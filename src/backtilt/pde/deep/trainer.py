@@ -72,7 +72,10 @@ class Trainer:
         self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
         if aimed:
-            self.scheme, frame = Tilt(problem, structure, self.network, math.nan), frame._replace(tilt=1, bending=1)
+            self.scheme, frame = (
+                Tilt(problem, structure, self.network, math.nan),
+                frame._replace(tilt=1, bending=1, push=1),
+            )
         self.weights = Weights(frame, initialise(frame, _FIRST_WIDTH, rng))
         self.cells = (KNOTS - 1) * pilot.substeps
         if pilot.substeps > 1:  # the longest step must still be stable
@@ -93,8 +96,11 @@ class Trainer:
         """An error in z feeds back through the paths that it steers, the more so the stronger the driver."""
         return _RATE / min(max(abs(curvature) * self._spread / 1.5, 1), 10)
 
-    def aim(self, c: float) -> None:
-        self.weights, self.rate = self.tilted(c), self._rate_for(c)
+    def aim(self, c: float, entropy: float) -> None:
+        """`entropy` is about that of the tilt, which a steady push of √(2·entropy/T) would spend."""
+        push = (6 + 3 * math.sqrt(2 * max(entropy, 0))) / math.sqrt(self.scheme.problem.horizon)
+        frame = self.weights.frame._replace(tilt=self._placed(c), push=self._placed(push))
+        self.weights, self.rate = self.weights._replace(frame=frame), self._rate_for(c)
 
     def tilted(self, c: float, bending: float = 1.0) -> Weights:
         """The present network, steering for another c."""

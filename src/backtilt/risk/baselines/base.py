@@ -36,7 +36,7 @@ class Baseline(ABC):
         """Learn how many bounds will be asked for, so as to share out a time limit."""
         return
 
-    def near(self, quantity: Quantity, ball: Ball, value: float) -> "Baseline":
+    def near(self, quantity: Quantity, ball: Ball, value: float, side: Side) -> "Baseline":
         """Something that gives bounds quickly, at least for the budgets at which they are near this value."""
         return self
 
