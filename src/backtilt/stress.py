@@ -117,8 +117,9 @@ def _baseline(model: Any, tolerance: Tolerance, seconds: float, seed: int, progr
     if not _is_problem(model):
         return baseline_of(model, tolerance, whole("seed", seed, 0))
     from backtilt.path_risk.baseline import PathBaseline
+    from backtilt.path_risk.inquiry import Inquiry
 
-    return PathBaseline(model, tolerance, seconds, whole("seed", seed, 0), progress)
+    return PathBaseline(Inquiry(model, tolerance, seconds, whole("seed", seed, 0), progress))
 
 
 def _around_drift(

@@ -42,6 +42,7 @@ def test_the_worst_case_is_the_known_drift_and_stays_inside(squares):
     assert upper.tilt == pytest.approx(c, rel=0.02)
     assert 9.5 < worst.entropy.value < 10 + worst.entropy.half_width
     assert upper.value - 0.06 < worst.mean.value < upper.high + worst.mean.half_width
+    assert upper.value - 0.3 < upper.attained.value < upper.high + upper.attained.half_width
     assert worst.shares == pytest.approx(0.01, abs=0.003)
     paths = worst.simulate(2000, steps=20, seed=1)
     assert (paths.points.shape, paths.times[10]) == ((2000, 21, 100), 0.5)
@@ -83,12 +84,50 @@ def test_a_call_has_no_upper_bound_however_calm_the_asset():
     assert "infinite" in upper.reason
 
 
+def test_growth_that_only_a_turning_path_or_one_orthant_shows():
+    turning = bt.PDE(bt.Geometric(100.0, 0.2), 1.0, terminal=lambda x: 50 - x[0], driver=lambda x: x[0])
+    signs = np.resize([1.0, -1.0, -1.0], 14)
+    hedged = lambda x: jnp.maximum(1 - x[0], 0) + jnp.maximum(jnp.min(x[1:] ** signs) - 1.5, 0)
+    for problem in turning, bt.PDE(bt.Geometric(np.ones(15), 0.3), 1.0, terminal=hedged):
+        assert bt.bounds(problem, bt.KL(0.01), rtol=0.05).upper.value == math.inf
+
+
+def test_a_cap_that_no_path_comes_near_can_still_decide_the_bound():
+    def upper(cap):
+        problem = bt.PDE(bt.Geometric(100.0, 0.2, drift=0.02), 1.0, terminal=lambda x: jnp.clip(x[0] - 100, 0, cap))
+        law = bt.Distribution(stats.lognorm(0.2, scale=100), lambda x: np.clip(x - 100, 0, cap))
+        return bt.bounds(problem, bt.KL(0.3), rtol=0.01).upper, bt.bounds(law, bt.KL(0.3)).upper.value
+
+    holds(*upper(500))
+    assert "far cap" in upper(1e5)[0].reason
+
+
+def test_other_balls_and_quantities_come_from_plain_paths():
+    law, euler = stats.lognorm(0.3, scale=math.exp(-0.045)), bt.Diffusion(1.0, lambda x: 0.3 * x)
+    for process, ball, quantity in (
+        (euler, bt.ChiSquare(0.3), "mean"),
+        (bt.Geometric(1.0, 0.3), bt.KL(0.02), bt.Quantile(0.9)),
+    ):
+        found, truth = (
+            bt.bounds(bt.PDE(process, 1.0, terminal=jnp.sum), ball, quantity, rtol=5e-3),
+            bt.bounds(law, ball, quantity),
+        )
+        holds(found.lower, truth.lower.value)
+        holds(found.upper, truth.upper.value)
+    calm = bt.PDE(bt.Geometric(1.0, 0.01), 1.0, terminal=jnp.sum)
+    assert bt.bounds(calm, bt.KL(0.02), "variance", rtol=0.05).upper.status == "unreliable"  # in truth, infinite
+
+
 def test_a_digital_saturates():
     problem = bt.PDE(bt.Brownian(0.0), 1.0, terminal=lambda x: x[0] > 0.5)
     truth = bt.bounds(stats.bernoulli(stats.norm.sf(0.5)), bt.KL(0.5))
     found = bt.bounds(problem, bt.KL(0.5), rtol=5e-3)
     assert (found.lower.low, found.lower.high, found.lower.regime) == (0, 0, "saturated")
     holds(found.upper, truth.upper.value)
+    nearly = bt.KL(-stats.norm.logsf(0.5) - 0.03)
+    holds(
+        bt.bounds(problem, nearly, rtol=5e-3).upper, bt.bounds(stats.bernoulli(stats.norm.sf(0.5)), nearly).upper.value
+    )
 
 
 def test_a_payoff_that_no_path_reaches_gets_no_upper_number():

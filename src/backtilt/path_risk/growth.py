@@ -7,7 +7,7 @@ so large, far out, that c F − r²/2 passes K(c).
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -21,7 +21,7 @@ from backtilt.path_risk.payoff import Posed
 from backtilt.pde.deep.scout import Scout
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program
-from backtilt.risk.atoms import Side
+from backtilt.risk.atoms import Side, Statistic
 
 #: Close together for as far as a path could have weight, then in even ratios.
 _RADII = np.concatenate([np.arange(1, 48, 0.5), 48 * 2.0 ** np.arange(0, 15, 0.25)])
@@ -52,6 +52,10 @@ class Growth:
     @property
     def top(self) -> float:
         return float(self.highest.max())
+
+    def of(self, function: Statistic) -> "Growth":
+        """For an increasing function of side·F. Only `highest` changes."""
+        return replace(self, highest=function(self.highest))
 
     def outweighs(self, c: float, value: float, seen: float) -> bool:
         """Whether a second peak, past the highest payoff `seen`, adds notably to E exp(c·side·F) = exp(c·value)."""

@@ -102,8 +102,7 @@ class DeepClassic:
         simulator = Simulator(choose_scheme(problem, structure, model.field), run, pilot.dtype, pilot.decay)
         coarsest = 4 if pilot.substeps == 1 else (KNOTS - 1) * pilot.substeps
         sampler = Sampler(simulator, model.freeze(parameters, run.generator()), scout, self.steps, coarsest)
-        while sampler.report().status != "converged" and sampler.improve():
-            pass
+        sampler.complete()
         sampler.finish()
 
     def _train(self, model: "_Model", parameters: dict, run: Run) -> dict:

@@ -17,7 +17,5 @@ def read_budget(ball: Ball) -> str:
     orders = np.geomspace(1e-2, 1e2, 17) if isinstance(ball, AllRenyi) else [ball.order]
     shift = math.sqrt(2 * min(ball.scaled_divergence(float(order)) for order in orders))
     chance = two_point(math.log(0.01), ball, 1).value
-    return (
-        f"enough to shift a normal law by {shift:.3g} standard deviations, "
-        f"or to raise a 1% chance to {100 * chance:.3g}%"
-    )
+    distance = "one standard deviation" if abs(shift - 1) < 1e-3 else f"{shift:.3g} standard deviations"
+    return f"enough to shift a normal law by {distance}, or to raise a 1% chance to {100 * chance:.3g}%"

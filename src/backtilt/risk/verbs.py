@@ -14,7 +14,7 @@ from backtilt.risk.roots import crossing
 
 def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: Tolerance) -> Bounds | Curve:
     budgets = sorted(set(ball.budgets.flat))  # each starts from the work done for the last
-    baseline.expect(1 + 2 * len(budgets))
+    baseline.prepare(quantity, ball, 1 + 2 * len(budgets))
     middle = baseline.bound(quantity, ball.sized(0.0), 1)
 
     def at(ball: Ball) -> Bounds:
@@ -43,7 +43,7 @@ def _judged(bound: Bound, baseline: Baseline, quantity: Quantity, tolerance: Tol
 
 def find_stress(baseline: Baseline, quantity: Quantity, ball: Ball, value: float, tolerance: Tolerance) -> Stress:
     """The budget at which the bound gets to `value`. Its interval runs between where the bound's two ends do."""
-    baseline.expect(2)
+    baseline.prepare(quantity, ball, 2)
     middle = _judged(baseline.bound(quantity, ball.sized(0.0), 1), baseline, quantity, tolerance)
     result = lambda budget: Stress(quantity, ball, value, middle, budget, baseline.note)
     if middle.value is None:

@@ -32,8 +32,8 @@ class Baseline(ABC):
         """How much of the observable's mean cancels between its positive and negative values."""
         return 0.0
 
-    def expect(self, count: int) -> None:
-        """Learn how many bounds will be asked for, so as to share out a time limit."""
+    def prepare(self, quantity: Quantity, ball: Ball, count: int) -> None:
+        """Learn what will be asked, and how many times, so as to refuse it early or share out a time limit."""
         return
 
     def near(self, quantity: Quantity, ball: Ball, value: float, side: Side) -> "Baseline":
@@ -59,9 +59,9 @@ class Baseline(ABC):
     @abstractmethod
     def _bound(self, quantity: Quantity, ball: Ball, side: Side) -> Bound: ...
 
-    @abstractmethod
     def summary(self) -> Summary | None:
-        """The observable's moments and range, if it is one number and has a mean."""
+        """The observable's moments and range, if it is one number and they are known."""
+        return None
 
 
 def bound_from(found: Extremum, low: float, high: float, part: str, worst: Callable[[], Any] | None) -> Bound:

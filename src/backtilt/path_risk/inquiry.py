@@ -1,0 +1,99 @@
+"""What all questions about one diffusion share: the time, the tolerance, the tilts and the checks on them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from backtilt.estimate import Parts, Tolerance
+from backtilt.path_risk.payoff import undiscounted
+from backtilt.path_risk.tilting import Station, Tilter
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Report, Run, Unsolvable
+from backtilt.risk.atoms import Side, Unknowable, sign
+from backtilt.risk.baselines.base import cancelling
+from backtilt.risk.baselines.pareto import tail_shape
+from backtilt.risk.results import Bound
+
+T = TypeVar("T")
+_ADVICE = "Cap the payoff, or use a χ² or Rényi ball (--chi2, --renyi), which asks less of the tail."
+FAR = (
+    "the payoff is so large on some paths too unlikely to be sampled, as near a far cap, that they decide it. "
+    "Lower the budget, or bring the cap nearer."
+)
+
+
+class Inquiry:
+    def __init__(self, problem: PDE, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> None:
+        self.problem, self._payoff = problem, undiscounted(problem)
+        self.tolerance, self._seconds, self._progress = tolerance, seconds, progress
+        self.run = Run(tolerance, seconds, seed)
+        #: How many tasks are still to come.
+        self.tasks = 1
+
+    @cached_property
+    def tilter(self) -> Tilter:
+        return Tilter(self._payoff, self.run)
+
+    @property
+    def payoffs(self) -> np.ndarray:
+        """Of plain paths."""
+        return self.tilter.origin.draws.payoffs
+
+    @property
+    def size(self) -> float:
+        return cancelling(self.payoffs, self.tilter.origin.draws.weights) if "tilter" in vars(self) else 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        return self._seconds - self.run.seconds
+
+    def allowed(self, value: float) -> float:
+        return self.tolerance.at(value, self.size)[0]
+
+    def suffices(self, found: Bound) -> bool:
+        return found.value is not None and found.half_width <= self.allowed(found.value)
+
+    def task(self, work: Callable[[], T], share: float | None = None) -> T:
+        """By default each gets more than an even share of the time left, since most need less."""
+        self.run.allot((share or min(1.5 / max(self.tasks, 1), 1)) * self.seconds_left)
+        self.tasks -= 1
+        try:
+            return self.run.supervise(work, self._progress)
+        except Unsolvable as error:
+            raise Unknowable(str(error)) from None
+
+    def afterwards(self, work: Callable[[], T]) -> T:
+        """Work that is asked for once the bounds are in, with the whole time limit again."""
+        self.run.allot(self._seconds)
+        return self.run.supervise(work, self._progress)
+
+    def value(self, station: Station, offset: float = 0.0, more: Parts | None = None) -> Bound:
+        """The station's K(c)/c, moved, and with more in its interval."""
+        found, side = station.value, sign(station.c)
+        assert found is not None
+        growth, seen = self.tilter.growth[side], float(np.max(side * station.draws.payoffs))
+        if station.c and found.value is not None and growth.outweighs(abs(station.c), side * found.value, seen):
+            return Bound.unreliable(FAR)
+        if found.value is None or found.parts is None:
+            return replace(Bound.unreliable(found.reason or ""), method=station.method)
+        parts = found.parts + (more or Parts())
+        return replace(Bound.around(found.value + offset, parts, math.inf), method=station.method)
+
+    def unbounded(self, side: Side, c: float = 0.0) -> Bound | None:
+        """The answer, if exp(c F) has no mean from this c on."""
+        growth, payoffs = self.tilter.growth[side], side * (self.payoffs - np.median(self.payoffs))
+        if growth.limit <= abs(c):
+            cause = "The payoff grows too fast on unlikely paths, so a small chance of them moves it any distance."
+            if not growth.sure:
+                raise Unknowable(f"the bound appears to be infinite. {cause} {_ADVICE}")
+            return replace(Bound.exact(side * math.inf, f"There is no bound. {cause} {_ADVICE}"), regime="infinite")
+        # A tail that no pushed path explains comes from a pole.
+        fitted = tail_shape(payoffs, None, len(payoffs))
+        unexplained = np.max(side * self.payoffs) > growth.top and payoffs.max() > 2 * np.quantile(payoffs, 0.999)
+        if unexplained and (shape := min(fitted.value, fitted.hill)) > 0.2:
+            raise Unknowable(f"the payoff's tail looks too heavy for a bound (Pareto shape {shape:.2f}). {_ADVICE}")
+        return None

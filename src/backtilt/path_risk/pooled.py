@@ -1,0 +1,92 @@
+"""Quantities and balls that have no PDE, from a pool of plain payoffs that grows until the tolerance is met."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from backtilt.estimate import Parts
+from backtilt.models.samples import Samples
+from backtilt.path_risk.inquiry import FAR, Inquiry
+from backtilt.pde.deep.paths import RATIO
+from backtilt.pde.deep.survey import Doubt
+from backtilt.risk.atoms import SIDES, Side, Unknowable, sign
+from backtilt.risk.balls import Reweighting
+from backtilt.risk.baselines.sampled import SampledBaseline
+from backtilt.risk.quantities import Quantity, Shortfall, Variance
+from backtilt.risk.results import Bound
+
+_FIRST, _MOST, _MOST_CELLS = 32_768, 8_000_000, 400
+
+
+class PooledBounds:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, self._refinement = inquiry, 1
+        self._payoffs = np.zeros((0, 0))  # by grid and path
+        self._pools: list[SampledBaseline] = []
+        self._pace = 0.0  # seconds a path
+
+    def _grow(self, count: float) -> None:
+        tilter, started = self._inquiry.tilter, self._inquiry.run.seconds
+        plain, cells = tilter.plain, tilter.cells * self._refinement
+        grids = [plain.grid(cells * RATIO**level) for level in range(1 if plain.exact else 2)]
+        walk = lambda rng: np.array([batch.payoff for batch in plain.walk(None, grids, rng)])
+        new = np.hstack(tilter.run.batches(walk, math.ceil(count / plain.size)))
+        if not np.isfinite(new).all():
+            raise Unknowable(Doubt.NOT_FINITE.value)
+        self._pace = (tilter.run.seconds - started) / new.shape[1]
+        self._payoffs = np.hstack([self._payoffs, new]) if self._pools else new
+        self._pools = [SampledBaseline(Samples(row, independent=True)) for row in self._payoffs]
+
+    def bound(self, quantity: Quantity, ball: Reweighting, side: Side) -> Bound:
+        inquiry, exponential = self._inquiry, ball.order == 1 and ball.budget > 0
+        outward = isinstance(quantity, Shortfall) and side == sign(quantity.tail == "upper")
+        if exponential and outward and (unbounded := inquiry.unbounded(side)):
+            return unbounded
+        inquiry.run.activity = "sampling"
+        while True:
+            if not self._pools:
+                self._grow(_FIRST)
+            found, count = self._estimate(quantity, ball, side), self._payoffs.shape[1]
+            if exponential and found.value is not None and found.tilt and self._hidden(quantity, found, side):
+                return Bound.unreliable(FAR)
+            allowed, parts = inquiry.allowed(found.value or 0.0), found.parts or Parts(math.inf)
+            wanted = count * min(
+                (1.1 * parts.sampling / max(allowed - parts.time_step, allowed / 2, 1e-300)) ** 2 - 1, 3
+            )
+            affordable = min(inquiry.run.remaining / self._pace / 1.5, _MOST - count)
+            if inquiry.suffices(found) or affordable < count / 8:
+                return found
+            coarse = parts.time_step > max(allowed / 2, parts.sampling) and affordable > RATIO * count
+            if coarse and inquiry.tilter.cells * self._refinement * RATIO < _MOST_CELLS:
+                self._refinement, self._pools = RATIO * self._refinement, []
+            elif parts.sampling < parts.time_step / 4:
+                return found
+            else:
+                self._grow(min(max(wanted, count / 8), affordable))
+
+    def _estimate(self, quantity: Quantity, ball: Reweighting, side: Side) -> Bound:
+        """On the finer grid. Its bias is taken to be its distance from the coarser, twice what Euler's steps leave."""
+        coarse, fine = (pool.bound(quantity, ball, side) for pool in (self._pools[0], self._pools[-1]))
+        fine = replace(fine, method="reweighting", sample_value=None, find_worst=None)
+        if fine.value is None or fine.low is None or fine.high is None or fine.parts is None:
+            return replace(fine, value=None)
+        step = abs(fine.value - (coarse.value or 0.0))
+        rounding = 8 * float(np.finfo(self._inquiry.tilter.plain.dtype).eps) * abs(fine.value)
+        parts = fine.parts + Parts(time_step=step, rounding=rounding)
+        return replace(fine, low=fine.low - step - rounding, high=fine.high + step + rounding, parts=parts)
+
+    def _hidden(self, quantity: Quantity, found: Bound, side: Side) -> bool:
+        """Whether paths too unlikely for the pool would decide a bound that rests on exponential moments."""
+        assert found.value is not None
+        assert found.tilt is not None
+        growth, payoffs, c = self._inquiry.tilter.growth, self._payoffs[-1], abs(found.tilt)
+        if isinstance(quantity, Shortfall) and side == sign(quantity.tail == "upper"):
+            return growth[side].outweighs(c / quantity.mass, side * found.value, float(np.max(side * payoffs)))
+        if isinstance(quantity, Variance) and side > 0:
+            centre = float(payoffs.mean())
+            squares = (growth[way].of(lambda far, way=way: np.maximum(far - way * centre, 0) ** 2) for way in SIDES)  # type: ignore[misc]
+            return any(
+                each.outweighs(c, 2 * float(payoffs.var()), float(np.max((payoffs - centre) ** 2))) for each in squares
+            )
+        return False
