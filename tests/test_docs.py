@@ -17,6 +17,7 @@ def run_example(page):
 def test_the_readme_example():
     names = run_example("README.md")
     assert names["solution"].estimate.value == pytest.approx(4.5901617, rel=1e-3)
+    assert (names["stressed"].lower.value, names["stressed"].upper.value) == pytest.approx((4.3934, 4.7938), rel=2e-3)
     assert names["control"] == pytest.approx(0.01, rel=0.15)  # about 2x / E|X_T|², and E|X_T|² = 200
 
 

@@ -59,9 +59,10 @@ class Growth:
 
     def outweighs(self, c: float, value: float, seen: float) -> bool:
         """Whether a second peak, past the highest payoff `seen`, adds notably to E exp(c·side·F) = exp(c·value)."""
-        logs = c * (self.highest - value) - (_RADII - 0.5) ** 2 / 2  # a payoff may begin just after the last radius
-        valleys = np.minimum.accumulate(np.where(np.maximum.accumulate(logs) > logs, logs, np.inf))
-        return bool(((logs > np.maximum(valleys + 1, -4)) & (self.highest > seen)).any())
+        logs = c * (self.highest - value) - _RADII**2 / 2
+        rising = np.diff(logs, prepend=np.inf) > 0
+        # A payoff may begin just after the last radius, where paths are the likelier by this much.
+        return bool((rising & (logs + _RADII / 2 > -4) & (self.highest > seen)).any())
 
 
 def probe(problem: PDE, scout: Scout, rng: np.random.Generator) -> dict[Side, Growth]:

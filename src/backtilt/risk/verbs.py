@@ -28,11 +28,16 @@ def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: T
 
 
 def _outside(bound: Bound, middle: Bound, side: Side) -> Bound:
-    """The baseline is in the ball, so a bound that noise or rounding has put inside it is moved out to it."""
+    """The baseline is in the ball, so a bound that noise or rounding has put inside it is moved out to it.
+
+    If noise cannot explain that, the bound is wrong.
+    """
     if bound.value is None or middle.value is None or side * bound.value >= side * middle.value:
         return bound
     if bound.low is None or bound.high is None:
         return replace(bound, value=middle.value)
+    if abs(bound.value - middle.value) > 3 * (bound.half_width + middle.half_width) + 1e-9 * abs(middle.value) + 1e-14:
+        return Bound.unreliable(f"the search gave {bound.value:.6g}, inside the baseline's value, so it has failed.")
     return replace(bound, value=middle.value, low=min(bound.low, middle.value), high=max(bound.high, middle.value))
 
 
