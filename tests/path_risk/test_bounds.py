@@ -130,6 +130,33 @@ def test_a_digital_saturates():
     )
 
 
+def test_a_saturated_payoff_that_accrues_has_no_bias_from_the_grid():
+    bank = bt.Diffusion([0.0, 1.0], [1.0, 0.0], drift=lambda x: x * jnp.array([0, 1]))
+    problem = bt.PDE(bank, 1.0, terminal=lambda x: x[1] * (1 + (x[0] > 0)), discount=lambda t: t)
+    found = bt.bounds(problem, bt.KL(2.0), rtol=0.01)
+    holds(found.lower, math.exp(0.5))
+    holds(found.upper, 2 * math.exp(0.5))
+
+
+def test_a_put_under_euler_steps_is_not_taken_below_zero():
+    volatility = lambda x: jnp.sqrt(jnp.maximum(x[1], 0)) * jnp.array([x[0], 0.3])
+    heston = bt.Diffusion(
+        [100.0, 0.04], volatility, drift=lambda x: jnp.array([0, 1.5 * (0.04 - x[1])]), correlation=-0.7
+    )
+    found = bt.bounds(bt.PDE(heston, 1.0, terminal=lambda x: jnp.maximum(100 - x[0], 0)), bt.KL(0.01), rtol=0.03)
+    assert found.baseline.high < found.upper.low < found.upper.high < 10
+
+
+def test_a_far_tail_that_decides_a_chi_square_bound():
+    problem = bt.PDE(bt.Brownian(0.0), 1.0, terminal=lambda x: x[0] + 1e6 * jnp.maximum(x[0] - 6, 0))
+    assert "too unlikely to be sampled" in bt.bounds(problem, bt.ChiSquare(1.0), atol=0.05).upper.reason
+
+
+def test_a_nearly_certain_event():
+    found = bt.bounds(bt.PDE(bt.Brownian(0.0), 1.0, terminal=jnp.sum), bt.KL(0.5), bt.Probability(below=5))
+    holds(found.lower, 1 - 0.0454657322)
+
+
 def test_a_payoff_that_no_path_reaches_gets_no_upper_number():
     found = bt.bounds(bt.PDE(bt.Brownian(0.0), 1.0, terminal=lambda x: 1 + (x[0] > 9)), bt.KL(1.0), time_limit=10)
     assert found.upper.status == "unreliable"
@@ -156,6 +183,8 @@ def test_risk_sensitive_bounds():
 
 def test_the_reverse_test():
     holds(bt.reverse_stress(LINE, 6.0, rtol=5e-3).budget, 8.0)
+    near = bt.reverse_stress(LINE, 10.01, time_limit=3).budget
+    assert near.low < 5e-5 < near.high < 3e-4
 
 
 def test_a_drift_that_the_noise_cannot_produce_is_refused():

@@ -20,4 +20,6 @@ def examples(
     width = max(map(len, names))
     for example in names:
         print(f"{example:<{width}}  {catalogue.summary(example)}")
-    print("\nUse one with `backtilt solve NAME` or `bound NAME`, or copy it with `backtilt examples NAME > problem.toml`.")
+    print(
+        "\nUse one with `backtilt solve NAME` or `bound NAME`, or copy it with `backtilt examples NAME > problem.toml`."
+    )

@@ -10,7 +10,6 @@ import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.models.laws import Finite, Gaussian
-from backtilt.risk.atoms import Unknowable
 from backtilt.risk.baselines.integrated import Reweighted
 from backtilt.risk.results import Bounds, Curve, Stress
 
@@ -33,14 +32,7 @@ def gather(found: Bounds | Curve | Stress) -> Models:
     if isinstance(found, Curve):
         found = found[int(found.budgets.argmax())]
     bounds = {"nearest": found.budget} if isinstance(found, Stress) else {"lower": found.lower, "upper": found.upper}
-    models = {}
-    for name, bound in bounds.items():
-        try:
-            if bound.worst is not None:
-                models[name] = bound.worst
-        except Unknowable:  # the bound stands without it, and the output says which models there are
-            continue
-    return models
+    return {name: bound.worst for name, bound in bounds.items() if bound.worst is not None}
 
 
 def _drifts(models: Models) -> Models:
@@ -75,7 +67,7 @@ def describe(models: Models, written: str | None) -> list[tuple[str, str]]:
 def write(path: Path, models: Models) -> str:
     """Gives a line that says what was written."""
     if not models:
-        return "nothing: no one model attains these bounds"
+        return "nothing: no worst-case model is known for these bounds"
     tables = {name: _columns(model) for name, model in models.items()}
     try:
         with path.open("w", newline="", encoding="utf-8") as file:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from backtilt.errors import InputError
 from backtilt.path_risk.aversion import risk_sensitive
 from backtilt.path_risk.chances import ChanceBounds
@@ -43,12 +45,23 @@ class PathBaseline(Baseline):
         if self._chances is not None:
             return self._chances.bound(ball, side)
         if isinstance(quantity, RiskSensitive):
-            return task(lambda: risk_sensitive(self._inquiry, quantity.aversion, ball, side))
+            return task(lambda: self._averse(quantity, ball, side))
         if not isinstance(quantity, Mean) or ball.order > 1:
             return task(lambda: self._pooled.bound(quantity, ball, side))
         if ball.budget == 0:
             return task(self._means.baseline)
         return _labelled(task(lambda: self._means.bound(ball.divergence, side)), ball)
+
+    def _averse(self, quantity: RiskSensitive, ball: Reweighting, side: Side) -> Bound:
+        """Where K alone gives no bound, plain paths do, unless exp(β F) is unbounded on the side that is pushed."""
+        found, payoffs = risk_sensitive(self._inquiry, quantity.aversion, ball, side), self._inquiry.payoffs
+        tame = (
+            side * quantity.aversion < 0
+            or self._inquiry.tilter.growth[side].top <= np.max(side * payoffs) + np.ptp(payoffs) / 2
+        )
+        if found.regime == "infinite" and found.kind == "outer" and tame and not isinstance(ball, AllRenyi):
+            return self._pooled.bound(quantity, ball, side)
+        return found
 
     def near(self, quantity: Quantity, ball: Ball, value: float, side: Side) -> Baseline:
         if self._chances is not None:

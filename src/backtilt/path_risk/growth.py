@@ -57,25 +57,26 @@ class Growth:
         """For an increasing function of side·F. Only `highest` changes."""
         return replace(self, highest=function(self.highest))
 
-    def outweighs(self, c: float, value: float, seen: float) -> bool:
+    def outweighs(self, c: float, value: float, seen: float, notable: float = -4) -> bool:
         """Whether a second peak, past the highest payoff `seen`, adds notably to E exp(c·side·F) = exp(c·value)."""
         logs = c * (self.highest - value) - _RADII**2 / 2
         rising = np.diff(logs, prepend=np.inf) > 0
         # A payoff may begin just after the last radius, where paths are the likelier by this much.
-        return bool((rising & (logs + _RADII / 2 > -4) & (self.highest > seen)).any())
+        return bool((rising & (logs + _RADII / 2 > notable) & (self.highest > seen)).any())
 
 
-def probe(problem: PDE, scout: Scout, rng: np.random.Generator) -> dict[Side, Growth]:
-    process = problem.process
+def probe(problem: PDE, scout: Scout, refinement: int, rng: np.random.Generator) -> dict[Side, Growth]:
+    """`refinement` multiplies the steps that the pilot took."""
+    process, floor = problem.process, _floor(problem, scout)
     directions = _directions(problem, scout, rng)
     # Across its direction each path has an ordinary noise, without which it would be far from typical.
     noises = rng.standard_normal(directions.shape)
     noises -= np.sum(noises * directions, axis=1, keepdims=True) * directions
     profiles = _PROFILES[: 1 if scout.by_end_alone else None]
 
-    def table(refinement: int) -> np.ndarray:
+    def table(factor: int) -> np.ndarray:
         """By radius and path."""
-        along = lambda push, noise, profile: scout.payoff(noise + profile[:, None] * push, refinement)
+        along = lambda push, noise, profile: scout.payoff(noise + profile[:, None] * push, factor * refinement, floor)
         evaluate = Program(jax.vmap(jax.vmap(along, (0, 0, None)), (None, None, 0)))
         return np.array([np.ravel(evaluate(radius * directions, noises, profiles)) for radius in _RADII])
 
@@ -83,9 +84,23 @@ def probe(problem: PDE, scout: Scout, rng: np.random.Generator) -> dict[Side, Gr
     usable = np.isfinite(payoffs)
     if process.order == 1:  # Euler's steps can explode where the process does not; finer ones then disagree
         coarse, payoffs = payoffs, table(4)
-        usable &= np.abs(coarse - centre) <= 2 * np.abs(payoffs - centre) + 3 * scout.pilot.spread
+        rough, fine = (np.arcsinh((each - centre) / (scout.pilot.spread or 1)) for each in (coarse, payoffs))
+        usable &= (
+            np.abs(rough - fine)
+            <= 1 + 0.3 * np.minimum(np.abs(rough), np.abs(fine)) + np.where(_RADII < 8, np.inf, 0)[:, None]
+        )
     usable = np.cumprod(usable & np.isfinite(payoffs), axis=0) > 0
     return {side: _growth(side * payoffs, side * centre, usable, process.order == 2) for side in (-1, 1)}
+
+
+def _floor(problem: PDE, scout: Scout) -> np.ndarray:
+    """0 for a positive coordinate whose noise vanishes there: only a long Euler step could take it below."""
+    process, positive = problem.process, (scout.pilot.states > 0).all(axis=(0, 1))
+    if process.order == 2:
+        return np.full(process.dim, -np.inf)
+    variances = Program(lambda state: process.volatility_at(jnp.zeros(()), state).variances())
+    noisy, at_zero = (np.asarray(variances(state)) > 0 for state in (process.x0, np.where(positive, 0, process.x0)))
+    return np.where(positive & noisy & ~at_zero, 0, -np.inf)
 
 
 def _directions(problem: PDE, scout: Scout, rng: np.random.Generator) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from backtilt.estimate import Parts, Tolerance
 from backtilt.path_risk.payoff import undiscounted
 from backtilt.path_risk.tilting import Station, Tilter
+from backtilt.pde.deep.survey import Doubt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Report, Run, Unsolvable
 from backtilt.risk.atoms import Side, Unknowable, sign
@@ -20,9 +21,10 @@ from backtilt.risk.results import Bound
 
 T = TypeVar("T")
 _ADVICE = "Cap the payoff, or use a χ² or Rényi ball (--chi2, --renyi), which asks less of the tail."
+_UNEVEN = "a few tilted paths carry the whole answer, and it may be infinite. Raise the time limit or lower the budget."
 FAR = (
-    "the payoff is so large on some paths too unlikely to be sampled, as near a far cap, that they decide it. "
-    "Lower the budget, or bring the cap nearer."
+    "the payoff is so large on some paths too unlikely to be sampled, as near a far cap, that they decide it, "
+    "and it may be infinite. Lower the budget, or cap the payoff nearer."
 )
 
 
@@ -79,7 +81,8 @@ class Inquiry:
         if station.c and found.value is not None and growth.outweighs(abs(station.c), side * found.value, seen):
             return Bound.unreliable(FAR)
         if found.value is None or found.parts is None:
-            return replace(Bound.unreliable(found.reason or ""), method=station.method)
+            reason = _UNEVEN if found.reason == Doubt.WEIGHTS.value else found.reason
+            return replace(Bound.unreliable(reason or ""), method=station.method)
         parts = found.parts + (more or Parts())
         return replace(Bound.around(found.value + offset, parts, math.inf), method=station.method)
 

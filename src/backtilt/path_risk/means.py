@@ -10,17 +10,15 @@ from backtilt.estimate import QUANTILE, Parts, Tolerance
 from backtilt.path_risk.draws import Draws
 from backtilt.path_risk.inquiry import FAR, Inquiry
 from backtilt.path_risk.rare import Gain, RareMean
+from backtilt.path_risk.saturation import FLAT, saturated, saturates
 from backtilt.path_risk.tilting import Station, Tilter
 from backtilt.path_risk.worst import WorstDrift
+from backtilt.pde.run import Unsolvable
 from backtilt.risk.atoms import Side, Unknowable, sign
 from backtilt.risk.results import Bound
 from backtilt.risk.roots import crossing
 
 _STUDENT = 2.4  # the gap's standard error comes from eight groups of draws
-_FLAT = (
-    "the payoff changes in places that no sampled path reaches, and a small chance of them would decide the bound. "
-    "Make the payoff a smooth score, and ask for the probability that it passes a threshold."
-)
 
 
 class MeanBounds:
@@ -58,15 +56,15 @@ class MeanBounds:
             """Just short of saturation, where c is infinite."""
             return draws.peak(max(min(budget, draws.tilts(side).top.entropy - 1e-3), budget * 1e-6), side).c
 
-        reaches = lambda draws: _saturates(draws, budget, side)
+        reaches = lambda draws: saturates(self._tilter, draws, budget, side)
         if reaches(draws := self._tilter.origin.draws):
-            return self._saturated(draws, side)
+            return saturated(self._inquiry, self._tilter.origin, side)
         if np.ptp(draws.payoffs) == 0:
-            raise Unknowable(_FLAT)
+            raise Unknowable(FLAT)
         for _ in range(2):  # better draws may show that another c is the best
             station = self._tilter.settle(aim, lambda draws: self._aiming(draws, budget, side), reaches)
             if station.value is None:
-                return self._saturated(station.draws, side)
+                return saturated(self._inquiry, station, side)
             converged = station.value.status == "converged"
             station, found = self._narrowed(station, budget, side)
             if self._inquiry.suffices(found) or not converged or self._tilter.run.remaining < 0:
@@ -94,15 +92,6 @@ class MeanBounds:
         rough = QUANTILE * float(np.std(draws.payoffs)) / math.sqrt(draws.share() * len(draws.payoffs))
         return Tolerance(0, 0.85 * self._inquiry.allowed(max(abs(value) - rough, abs(value) / 2)), True)
 
-    def _saturated(self, draws: Draws, side: Side) -> Bound:
-        top, growth = float(np.max(side * draws.payoffs)), self._tilter.growth[side]
-        exact = self._tilter.plain.exact or top == 0
-        slack = (1e-6 if exact else 1e-3) * abs(top)
-        if growth.top > top + slack + 1e-9 * np.ptp(draws.payoffs):
-            raise Unknowable(_FLAT)
-        parts = Parts(rounding=slack) if exact else Parts(time_step=slack)
-        return replace(Bound.around(side * top + 0.0, parts, math.inf), regime="saturated", tilt=side * math.inf)
-
     def _at_station(self, station: Station, budget: float, side: Side) -> Bound:
         """K(c)/c + budget/c, which is valid at any c, and the small gap to its best, from the station's draws."""
         draws = station.draws
@@ -120,14 +109,17 @@ class MeanBounds:
         found = found.within(*sorted([side * top, -side * math.inf])) if flat else found
         return replace(found, tilt=best, find_worst=lambda: self._worst(station, budget, side))
 
-    def _worst(self, station: Station, budget: float, side: Side) -> WorstDrift:
+    def _worst(self, station: Station, budget: float, side: Side) -> WorstDrift | None:
         def find() -> WorstDrift:
             there = station
             if station.trainer is None or not _close(station, budget):
                 there = self._tilter.approach(lambda draws: draws.peak(budget, side).c)
             return WorstDrift(self._inquiry.problem, self._tilter.polished(there), there.c, budget)
 
-        return self._inquiry.afterwards(find)
+        try:
+            return self._inquiry.afterwards(find)
+        except (Unknowable, Unsolvable):  # the bound stands without it
+            return None
 
     def _checked(self, found: Bound, budget: float, side: Side) -> Bound:
         """No model in the ball can pass the bound, so one that does shows a fault."""
@@ -170,19 +162,20 @@ class MeanBounds:
             return Tolerance(0, 0.75 * allowed / abs(draws.c), True)
 
         station = tilter.settle(aim, tolerance)
-        assert station.value is not None
-        spent = max(station.c * (value - (station.value.value or 0.0)), 1e-12)
-        found = self._at_station(station, spent, side)
-        return lambda budget: found.moved((budget - spent) / (found.tilt or station.c))  # along the bound's tangent
+        own = max(station.draws.tilt.entropy, 1e-12)
+        there = self._at_station(station, own, side)
+
+        def at(budget: float) -> Bound:
+            """Far from the station only the way back to it matters, which the bound's tangent shows."""
+            if (
+                abs(math.sqrt(budget) - math.sqrt(own)) < 0.5
+                and (found := self._at_station(station, budget, side)).value is not None
+            ):
+                return found
+            return replace(there.moved((budget - own) / station.c), find_worst=None)
+
+        return at
 
 
 def _close(station: Station, budget: float) -> bool:
     return abs(station.draws.tilt.entropy / budget - 1) < 0.2
-
-
-def _saturates(draws: Draws, budget: float, side: Side) -> bool:
-    """Whether many draws share the extreme payoff, and the budget surely buys it."""
-    at_top = draws.weights[side * draws.payoffs == np.max(side * draws.payoffs)]
-    count = at_top.sum() ** 2 / (at_top @ at_top + 1e-300)
-    margin = 4 * math.sqrt(max(1 / count - 1 / len(draws.payoffs), 0) + (draws.c != 0) / len(draws.payoffs))
-    return bool(count >= 30 and budget >= draws.tilts(side).top.entropy + margin)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from backtilt.models.samples import Samples
 from backtilt.path_risk.inquiry import FAR, Inquiry
 from backtilt.pde.deep.paths import RATIO
 from backtilt.pde.deep.survey import Doubt
-from backtilt.risk.atoms import SIDES, Side, Unknowable, sign
+from backtilt.risk.atoms import SIDES, Side, Unknowable, log_sum, sign
 from backtilt.risk.balls import Reweighting
 from backtilt.risk.baselines.sampled import SampledBaseline
-from backtilt.risk.quantities import Quantity, Shortfall, Variance
+from backtilt.risk.quantities import Mean, Quantity, Shortfall, Variance
 from backtilt.risk.results import Bound
 
 _FIRST, _MOST, _MOST_CELLS = 32_768, 8_000_000, 400
@@ -40,15 +41,19 @@ class PooledBounds:
 
     def bound(self, quantity: Quantity, ball: Reweighting, side: Side) -> Bound:
         inquiry, exponential = self._inquiry, ball.order == 1 and ball.budget > 0
-        outward = isinstance(quantity, Shortfall) and side == sign(quantity.tail == "upper")
-        if exponential and outward and (unbounded := inquiry.unbounded(side)):
+        if (
+            exponential
+            and isinstance(quantity, Shortfall)
+            and _tails(quantity, ball, side)
+            and (unbounded := inquiry.unbounded(side))
+        ):
             return unbounded
         inquiry.run.activity = "sampling"
         while True:
             if not self._pools:
                 self._grow(_FIRST)
             found, count = self._estimate(quantity, ball, side), self._payoffs.shape[1]
-            if exponential and found.value is not None and found.tilt and self._hidden(quantity, found, side):
+            if self._hidden(quantity, ball, found, side):
                 return Bound.unreliable(FAR)
             allowed, parts = inquiry.allowed(found.value or 0.0), found.parts or Parts(math.inf)
             wanted = count * min(
@@ -70,23 +75,42 @@ class PooledBounds:
         coarse, fine = (pool.bound(quantity, ball, side) for pool in (self._pools[0], self._pools[-1]))
         fine = replace(fine, method="reweighting", sample_value=None, find_worst=None)
         if fine.value is None or fine.low is None or fine.high is None or fine.parts is None:
-            return replace(fine, value=None)
+            cause = (fine.reason or "").partition(". ")[0]  # the advice that follows is for a table of rows
+            return replace(fine, value=None, reason=f"{cause}. Raise the time limit, or lower the budget.")
         step = abs(fine.value - (coarse.value or 0.0))
         rounding = 8 * float(np.finfo(self._inquiry.tilter.plain.dtype).eps) * abs(fine.value)
         parts = fine.parts + Parts(time_step=step, rounding=rounding)
         return replace(fine, low=fine.low - step - rounding, high=fine.high + step + rounding, parts=parts)
 
-    def _hidden(self, quantity: Quantity, found: Bound, side: Side) -> bool:
-        """Whether paths too unlikely for the pool would decide a bound that rests on exponential moments."""
-        assert found.value is not None
-        assert found.tilt is not None
-        growth, payoffs, c = self._inquiry.tilter.growth, self._payoffs[-1], abs(found.tilt)
-        if isinstance(quantity, Shortfall) and side == sign(quantity.tail == "upper"):
-            return growth[side].outweighs(c / quantity.mass, side * found.value, float(np.max(side * payoffs)))
-        if isinstance(quantity, Variance) and side > 0:
-            centre = float(payoffs.mean())
-            squares = (growth[way].of(lambda far, way=way: np.maximum(far - way * centre, 0) ** 2) for way in SIDES)  # type: ignore[misc]
-            return any(
-                each.outweighs(c, 2 * float(payoffs.var()), float(np.max((payoffs - centre) ** 2))) for each in squares
-            )
+    def _hidden(self, quantity: Quantity, ball: Reweighting, found: Bound, side: Side) -> bool:
+        """Whether paths too unlikely for the pool would decide the moment that a bound rests on."""
+        payoffs, ways = self._payoffs[-1], _tails(quantity, ball, side)
+        centre, degree = float(payoffs.mean()), 2 if isinstance(quantity, Variance) else 1
+        for way in ways if found.value is not None and np.ptp(payoffs) else ():
+            size = partial(_size, way * centre, degree)
+            growth, sizes = self._inquiry.tilter.growth[way].of(size), size(way * payoffs)
+            if ball.order == 1 and found.tilt:
+                c, level = abs(found.tilt), 2 * float(sizes.mean())
+                if isinstance(quantity, Shortfall):
+                    c, level = c / quantity.mass, abs((found.value or 0) - centre)
+                if growth.outweighs(c, level, sizes.max()):
+                    return True
+            power = ball.order / (ball.order - 1) if ball.order > 1 else 1
+            level = log_sum(power * np.log(sizes)) - math.log(len(sizes))
+            if growth.of(np.log).outweighs(power, level / power, math.log(sizes.max()), notable=-7):
+                return True
         return False
+
+
+def _tails(quantity: Quantity, ball: Reweighting, side: Side) -> tuple[Side, ...]:
+    """Those that an estimate rests on. A bound can drop the tail that it moves away from."""
+    if isinstance(quantity, Variance):
+        return SIDES if side > 0 else ()
+    if isinstance(quantity, Shortfall):
+        tail = sign(quantity.tail == "upper")
+        return (tail,) if side == tail or ball.budget == 0 else ()
+    return (side,) if isinstance(quantity, Mean) else ()
+
+
+def _size(centre: float, degree: int, payoffs: np.ndarray) -> np.ndarray:
+    return np.maximum(payoffs - centre, 0) ** degree

@@ -61,10 +61,7 @@ class RareMean:
         tilter.run.tolerance = Tolerance(tolerance.rtol, tolerance.atol / unit, True)
         simulator = _gaining(tilter.plain, self._gain.of, 0.0, math.log(unit))
         found = tilter.sample_plainly(simulator, scout, insist=bool(hits > _COMMON * len(gains)))
-        if found and found.parts and len(gains) - hits < 50:  # the few paths that miss, or none, say little
-            found = Estimate.around(
-                found.value or 0, replace(found.parts, sampling=found.parts.sampling + 3 / len(gains)), 0
-            )
+
         return _scaled(found, unit, "reweighting") if found else None
 
     def _tilted(self, precision: float) -> Sampler:

@@ -18,7 +18,7 @@ from backtilt.path_risk.draws import Draws
 from backtilt.path_risk.growth import Growth, probe
 from backtilt.path_risk.plain import PlainSimulator
 from backtilt.pde.deep.method import Plan
-from backtilt.pde.deep.paths import RATIO, Simulator
+from backtilt.pde.deep.paths import RATIO, Simulator, affordable
 from backtilt.pde.deep.plain import KNOTS
 from backtilt.pde.deep.sampler import Sampler
 from backtilt.pde.deep.scout import Scout
@@ -33,7 +33,7 @@ from backtilt.risk.atoms import Side, Unknowable, sign
 Aim = Callable[[Draws], float]
 Enough = Callable[[Draws], bool]
 _never: Enough = lambda draws: False
-_STAGES, _STAGE = 60, 40
+_STAGES, _STAGE, _MOST_CELLS = 60, 40, 200
 #: Numbers drawn, for plain paths: about what it costs to compile the network's programs and train it, and to train it.
 _COMPILING, _TRAINING = 7e8, 2e8
 
@@ -65,13 +65,25 @@ class Tilter:
         self.plain = PlainSimulator(problem, self.structure, pilot, run)
         self.cells = (KNOTS - 1) * pilot.substeps
         self.coarsest = self.cells // (1 if pilot.substeps > 1 else RATIO)
-        probing = run.submit(probe, problem, self.scout, run.generator())
-        self.origin = Station(self._draw(self.plain, None, 0.0, 65_536 if self.plain.exact else 16_384), None)
+        while not self.plain.exact and self.cells < _MOST_CELLS and self._too_coarse():
+            self.coarsest = self.cells = RATIO * self.cells
+        probing = run.submit(probe, problem, self.scout, self.cells // ((KNOTS - 1) * pilot.substeps), run.generator())
+        self.origin = Station(
+            self._draw(self.plain, None, 0.0, affordable(problem, 65_536 if self.plain.exact else 16_384)), None
+        )
         self.growth: dict[Side, Growth] = probing.result()
         self._learned: list[Station] = []
 
+    def _too_coarse(self) -> bool:
+        """Whether steps are so long that they change the payoff's spread, as those past a mean reversion do."""
+        grids = [self.plain.grid(self.cells * factor) for factor in (1, RATIO)]
+        coarse, fine = (
+            np.mean(np.abs(batch.payoff - np.median(batch.payoff)))
+            for batch in self.plain.walk(None, grids, self.run.generator())
+        )
+        return bool(coarse > 1.2 * fine > 0.3 * coarse)
+
     def _draw(self, simulator: Simulator, weights: Any, c: float, count: int, cells: int | None = None) -> Draws:
-        count //= 1 if self.problem.process.dim <= 256 else 4
         rounds = simulator.rounds(weights, [simulator.grid(cells or self.cells)], math.ceil(count / simulator.size))
         payoffs, martingales = (
             np.concatenate([getattr(r[0], name) for r in rounds]) for name in ("payoff", "martingale")
@@ -82,7 +94,9 @@ class Tilter:
 
     @cached_property
     def _first(self) -> Trainer:
-        return Trainer(self.problem, self.structure, self.scout.pilot, self.run, aimed=True)
+        trainer = Trainer(self.problem, self.structure, self.scout.pilot, self.run, aimed=True)
+        trainer.cells = min(self.cells, trainer.max_cells)
+        return trainer
 
     @property
     def _faint(self) -> float:
@@ -134,7 +148,10 @@ class Tilter:
             trainer.rate /= 2**failures
             trainer.train(max(self.run.remaining, 0) / 3)
             try:
-                station = Station(self._draw(trainer.simulator, trainer.weights, c, 4096, trainer.cells), trainer)
+                station = Station(
+                    self._draw(trainer.simulator, trainer.weights, c, affordable(self.problem, 4096), trainer.cells),
+                    trainer,
+                )
             except Unknowable:
                 if (failures := failures + 1) > 3:
                     raise
@@ -146,12 +163,14 @@ class Tilter:
             "as the probability that a smooth payoff passes a threshold."
         )
 
-    def retilted(self, station: Station, c: float, count: int = 8192) -> Station:
+    def retilted(self, station: Station, c: float) -> Station:
         """The same network with fresh draws, for a c near its own."""
         assert station.trainer is not None
         trainer = copy.copy(station.trainer)
         trainer.aim(c or self._faint, station.draws.tilt.entropy)
-        return Station(self._draw(trainer.simulator, trainer.weights, c, count, trainer.cells), trainer)
+        return Station(
+            self._draw(trainer.simulator, trainer.weights, c, affordable(self.problem, 8192), trainer.cells), trainer
+        )
 
     def polished(self, station: Station) -> Trainer:
         """A drift that is to be used needs more training than one that only steers an estimate."""
@@ -161,17 +180,21 @@ class Tilter:
         trainer.train(max(self.run.remaining, 0) / 2)
         return trainer if trainer.loss < 2 * station.trainer.loss else station.trainer
 
+    def redrawn(self, station: Station, count: int, cells: int) -> Draws:
+        if (trainer := station.trainer) is None:
+            self.plain.rewind()
+            return replace(self._draw(self.plain, None, 0.0, count, cells), c=station.c)
+        return self._draw(trainer.simulator, trainer.weights, station.c, count, cells)
+
     def sharpened(self, station: Station) -> Station:
         """With four times the draws."""
-        count, trainer = 4 * len(station.draws.payoffs) * (1 if self.problem.process.dim <= 256 else 4), station.trainer
-        if trainer is None:
-            self.plain.rewind()
-            self.origin = Station(self._draw(self.plain, None, 0.0, count), None)
-            return replace(station, draws=replace(self.origin.draws, c=station.c))
-        cells = trainer.cells * (1 if trainer.simulator.exact else 2)
-        self._learned.append(
-            replace(station, draws=self._draw(trainer.simulator, trainer.weights, station.c, count, cells))
-        )
+        count = 4 * len(station.draws.payoffs)
+        if station.trainer is None:
+            station = replace(station, draws=self.redrawn(station, count, self.cells))
+            self.origin = Station(replace(station.draws, c=0.0), None)
+            return station
+        cells = station.trainer.cells * (1 if self.plain.exact else 2)
+        self._learned.append(replace(station, draws=self.redrawn(station, count, cells)))
         return self._learned[-1]
 
     def _plain_sampler(self, simulator: Simulator, scout: Scout) -> Sampler:
@@ -245,7 +268,7 @@ class Tilter:
         if value.status != "unreliable":
             if plan.trainer.weights is not station.trainer.weights or not self.plain.exact:
                 cells = min(max(plan.trainer.cells, RATIO * plan.sampler.survey.ladder.cells), 4 * plan.trainer.cells)
-                settled.draws = self._draw(plan.trainer.simulator, plan.trainer.weights, station.c, 8192, cells)
+                settled.draws = self.redrawn(settled, affordable(self.problem, 8192), cells)
             self._learned.append(settled)
         return settled
 

@@ -11,7 +11,7 @@ from jax import Array
 from backtilt.errors import InputError
 from backtilt.estimate import QUANTILE, Estimate, Parts
 from backtilt.models.arguments import numbers, whole
-from backtilt.pde.deep.paths import RATIO
+from backtilt.pde.deep.paths import RATIO, affordable
 from backtilt.pde.deep.trainer import Trainer
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program
@@ -112,8 +112,7 @@ class WorstDrift:
             # The log-ratio less its mean is the integral of z against the noise: a control variate.
             return batch.value, batch.value + entropy / c, entropy, np.asarray(coordinates)[None]
 
-        count //= 1 if self._problem.process.dim <= 256 else 4
-        found = zip(*self._run.batches(walk, max(count // simulator.size, 2)), strict=True)
+        found = zip(*self._run.batches(walk, max(affordable(self._problem, count) // simulator.size, 2)), strict=True)
         return _Tallies(*(Tally(np.concatenate(parts)) for parts in found))
 
     def extra_drift(self, t: Any, x: Any, discount_factor: Any = None) -> np.ndarray:

@@ -18,7 +18,8 @@ def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: T
     middle = baseline.bound(quantity, ball.sized(0.0), 1)
 
     def at(ball: Ball) -> Bounds:
-        lower, upper = (_outside(baseline.bound(quantity, ball, side), middle, side) for side in SIDES)
+        extreme = lambda side: _outside(baseline.bound(quantity, ball, side), middle, side) if ball.budget else middle
+        lower, upper = map(extreme, SIDES)
         centre, lower, upper = (_judged(bound, baseline, quantity, tolerance) for bound in (middle, lower, upper))
         return Bounds(quantity, ball, centre, lower, upper, baseline.summary, baseline.note)
 
@@ -80,9 +81,9 @@ def find_stress(baseline: Baseline, quantity: Quantity, ball: Ball, value: float
     found = at(min(budget, MOST) if budget else 1e-9 * (value != middle.value))
     described = replace(found, value=budget, sample_value=None if found.sample_value is None else budget, note=None)
     if budget == math.inf and found.status != "unreliable":
-        if found.sample_value is not None:
-            reason = "the value outruns the sample: no reweighting of these rows gets there, but the law's might."
-            return result(replace(Bound.unreliable(reason), sample_value=math.inf))
+        if found.sample_value is not None or side * getattr(found, outward) >= side * value:
+            reason = "the value outruns the sample: no reweighting of what was drawn gets there, but the law's might."
+            return result(replace(Bound.unreliable(reason), sample_value=found.sample_value and math.inf))
         described = replace(described, find_worst=None, note="No model with the baseline's outcomes gets there.")
     if found.value is None:
         return result(found)

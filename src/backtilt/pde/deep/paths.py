@@ -31,6 +31,11 @@ def batch_size(problem: PDE) -> int:
     return 1024 if size <= 32 else 512 if size <= 256 else 256 if size <= 2048 else 128
 
 
+def affordable(problem: PDE, paths: int) -> int:
+    """Fewer paths for a side measurement, where each is dear."""
+    return paths if problem.process.dim <= 256 else paths // 4
+
+
 def seed_from(rng: np.random.Generator) -> np.ndarray:
     return rng.integers(2**32, size=2, dtype=np.uint32)
 

@@ -9,6 +9,7 @@ import copy
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -80,8 +81,11 @@ class Scout:
         """Whether a steady push shows all that the payoff can do."""
         return self._plain.problem.process.exact and not (self._steered or self._sourced)
 
-    def payoff(self, pushes: Array, refinement: int = 1) -> Array:
-        """Roughly, along the path whose only noise is a push. Its rows act in turn, for equal times."""
+    def payoff(self, pushes: Array, refinement: int = 1, floor: Any = -math.inf) -> Array:
+        """Roughly, along the path whose only noise is a push. Its rows act in turn, for equal times.
+
+        It is NaN if the path ends below the floor.
+        """
         problem = self._plain.problem
         process, level = problem.process, jnp.asarray(np.median(self.pilot.values[0]))
         steps = 1 if self.by_end_alone else (KNOTS - 1) * self.pilot.substeps * refinement
@@ -95,7 +99,7 @@ class Scout:
             return state, total + step * driver(state, jnp.zeros_like(push)) if self._sourced else total
 
         state, total = jax.lax.fori_loop(0, steps, advance, (jnp.asarray(process.state(process.x0)), 0 * step))
-        return total + problem.g(guarded(state))
+        return jnp.where((state < floor).any(), jnp.nan, total + problem.g(guarded(state)))
 
     def _peaks(self, rng: np.random.Generator) -> list[np.ndarray]:
         process, count = self._plain.problem.process, 256 if self._plain.no_z.shape[1] <= 128 else 64
