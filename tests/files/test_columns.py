@@ -28,7 +28,7 @@ def read(tmp_path):
         "Losses, by day\n\n Loss \r1234.5\r-20.25\r0.125\r\r",
         "loss\r\r\n1234.5\r\r\n-20.25\r\r\n0.125\r\r\n",
         "loss\n1234,5\n-20,25\n0,125\n",
-        "loss\n1 234,5\n-20,25\n12,5 %\n",
+        "loss\n1 234,5\n-20,25\n0,125\n",
         "# loss\n1.2345e+03\n-2.025e+01\n1.25e-01\n",
         "# id loss\n7 1234.5\n9 -20.25\n12 0.125\n",
         "id,loss\n7,1234.5\n\n,\n9,-20.25\n# checked\n12,0.125\n",
@@ -166,6 +166,101 @@ def test_rows_far_below_the_top_are_read_as_strictly(read, form):
     for fault, message in [(form.format(1, np.nan), "line 4001: 'nan'"), ("7", "lines 1 and 4001 differ")]:
         with pytest.raises(InputError, match=message):
             read("\r\n".join([*lines[:4_000], fault, *lines[4_000:]]))
+
+
+VALUES = np.random.default_rng(0).normal(1500, 900, 300).round(2)
+LABELS = {
+    "dates": [str(np.datetime64("2020-01-01") + day) for day in range(300)],
+    "counter": list(map(str, range(300))),
+    "codes": [f"S{row}" for row in range(300)],
+    "none": [""] * 300,
+    "names": [f"desk {'ABC'[row % 3]}" for row in range(300)],
+}
+NUMBERED = ["dates", "counter", "codes", "none"]
+
+
+def report(labels, above="", below=""):
+    rows = "".join(f"{label},{value}\n" for label, value in zip(LABELS[labels], VALUES, strict=True))
+    return f"{above}id,loss\n{rows}{below}"
+
+
+@pytest.mark.parametrize(
+    ("labels", "footer"),
+    [
+        *((labels, ",\nVaR 99%,3600.12\nStd Dev,912.3") for labels in NUMBERED),
+        *((labels, "Volatility,912.3\nAverage,1467.1\nObservations,300") for labels in NUMBERED),
+        *((labels, "Summe,1.5\nMittelwert,2.5") for labels in LABELS),
+        *((labels, "\nTotal,1.5\nWorst,2.5\n\nSource: Bloomberg") for labels in LABELS),
+        *((labels, "Source: Bloomberg, Reuters") for labels in LABELS),
+        *((labels, "\nFor internal use") for labels in LABELS),
+    ],
+)
+def test_a_sure_footer_is_skipped_and_reported(read, labels, footer):
+    found = read(report(labels, below=footer), "loss")
+    assert found.values.tolist() == VALUES.tolist()
+    assert repr(footer.splitlines()[-1].partition(",")[0]) in found.description
+
+
+@pytest.mark.parametrize(
+    ("labels", "footer", "message"),
+    [
+        *((labels, f",{VALUES.sum():.2f}\n,{VALUES.mean():.2f}", "line 302") for labels in LABELS),
+        *((labels, "Lehman,9000.5", "line 302 .* may start a summary") for labels in NUMBERED),
+        *((labels, "\n95%,1.5\np99,2.5", "line 303 .* may start a summary") for labels in NUMBERED[:3]),
+        ("dates", "VaR 2020,1.5", "line 302 .* may start a summary"),
+        ("dates", ",12.5\nTotal,7.5", "line 302 .* may start a summary"),
+        ("dates", "2021-01-01,", "line 302: a cell is empty"),
+        ("names", "\ndesk A,", "line 303: a cell is empty"),
+        ("names", "\nVaR,3600.12", "line 303 .* may start a summary"),
+        ("names", "Average,1.5\nWorst,2.5", "line 302 looks like a total"),
+        ("names", f"Snitt,{VALUES.mean():.2f}\nAntal,300", "line 302: .* is the mean"),
+        ("names", f"Antal,300\nSumma,{VALUES.sum():.0f}\nMax,4000", "line 303: .* is the sum"),
+    ],
+)
+def test_a_doubtful_footer_is_refused(read, labels, footer, message):
+    with pytest.raises(InputError, match=message):
+        read(report(labels, below=footer), "loss")
+
+
+@pytest.mark.parametrize("labels", ["dates", "counter", "codes", "names"])
+def test_rows_that_go_on_alike_after_a_blank_line_are_data(read, labels):
+    assert read(report(labels, below=f"\n{LABELS[labels][-1]},1.5")).values.tolist() == [*VALUES, 1.5]
+
+
+@pytest.mark.parametrize("labels", ["dates", "counter", "names"])
+def test_details_above_the_header_are_titles(read, labels):
+    found = read(report(labels, above="Risk report\nAs of,2020-01-01\nConfidence,0.99\nPaths,300\n\n"))
+    assert (found.values.tolist(), found.names) == (VALUES.tolist(), ("loss",))
+    assert "4 title lines" in found.description
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x\n2.511 €\n1.200 €\n", "line 2: '2.511 €' may have decimals or thousands"),
+        ("d\tx\n30.01.2024\t2.511\n31.01.2024\t1.200\n", "line 2: '2.511' may have decimals or thousands"),
+        ("x\n1.5%\n2.5\n0\n3%\n", "line 3: '2.5' has no %"),
+        ("x\n1.5\n2.5%\n3\n", "line 3: '2.5%' has a %"),
+        ("2024\n0.01\n0.02\n", "line 1 may number the columns"),
+        ("day,2024\n2024-01-01,0.01\n2024-01-02,0.02\n", "line 1 may number the columns"),
+        ("x\n0.O12\n1.5x\n0.02\n", "line 2: '0.O12' is not a number in column 'x'"),
+        ("k,x\nA,1.5\n\nB,pending\nC,2.5\nD,3.5\nE,4.5\n", "line 4: 'pending' .* If this line is the header"),
+    ],
+)
+def test_one_stray_habit_does_not_change_the_numbers(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_note_below_a_long_table_keeps_its_line(read):
+    found = read("id,loss\n" + "".join(f"{row},{row}.5\n" for row in range(3_000)) + "\nSource: us\n")
+    assert found.values.tolist() == [row + 0.5 for row in range(3_000)]
+    assert "line 3003 ('Source: us')" in found.description
+
+
+def test_zero_needs_no_percent_sign_and_a_header_may_have_digits(read):
+    assert read("x\n50%\n0\n").values.tolist() == [0.5, 0]
+    assert [read(f"{name}\n1.5\n2.5\n").names[0] for name in ("10d", "2024Q1", "l1")] == ["10d", "2024Q1", "l1"]
 
 
 def test_a_table_has_a_limit_on_its_cells(read, monkeypatch):

@@ -75,6 +75,19 @@ def test_a_workbook_cell_that_is_no_number_is_refused(workbook, cell, message):
         read_columns(workbook(S=[["id", "loss"], [1, 1.5], [2, cell], [3, 2.5]]))
 
 
+@pytest.mark.parametrize("row", [2, 4])
+def test_a_formula_with_no_value_is_refused_at_either_end_of_a_single_column(workbook, row):
+    rows = [["loss"], [1.5], [2.5]]
+    rows.insert(row - 1, ["=B2*2"])
+    with pytest.raises(InputError, match=f"row {row}: .* A formula has no value until"):
+        read_columns(workbook(Notes=[["Read me"]], S=rows))
+
+
+def test_details_above_a_single_column_are_titles(workbook):
+    found = read_columns(workbook(S=[["Confidence", 0.99], [], ["loss"], [1.5], [2.5], [], ["Source: Bloomberg"]]))
+    assert (found.values.tolist(), found.names) == ([1.5, 2.5], ("loss",))
+
+
 def test_parquet_gives_each_kind_of_number(parquet):
     path = parquet(
         whole=[3, 2**60 + 1],

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from backtilt.files.tables import Request, Table, read_table
 from backtilt.files.tables.table import counted, require_mark, same_name
 
 _LISTED = 20
+#: How many of the last numbers are compared with the sum and the mean of those above.
+_SUMMARIES = 8
 #: Names under which whole numbers are no samples.
 _BOOKKEEPING = re.compile(r"(.*[ _])?id|index|idx|row|no\.?|#|unnamed: \d+|date|year")
 
@@ -141,14 +144,38 @@ def _finite(table: Table, columns: Sequence[int]) -> np.ndarray:
 
 def _samples(table: Table, column: int) -> np.ndarray:
     values = _finite(table, [column])[:, 0]
-    # A total may have no label, and a spreadsheet saves it rounded.
-    others, last = values[:-1], values[-1]
     with np.errstate(over="ignore", invalid="ignore"):
-        adds_up = last != 0 and np.isclose(others.sum(), last, rtol=1e-4, atol=0)
-    if adds_up and np.count_nonzero(others) >= 5 and last not in others:
-        problem = f"{last:g} is the sum of the numbers above it"
-        raise table.fault(table.height - 1, column, problem, "Delete it if it is a total, or move it up if not.")
+        summary = _summary(values)
+    if summary:
+        row, what = summary
+        problem = f"{values[row]:g} is the {what} of the numbers above it"
+        raise table.fault(row, column, problem, "Delete it and any other summary, or move it to the top if it is data.")
     return values
+
+
+def _summary(values: np.ndarray) -> tuple[int, str] | None:
+    """One of the last rows that is the sum or the mean of those above, if chance would seldom make it so."""
+    first = max(len(values) - _SUMMARIES, 5)
+    if first >= len(values):
+        return None
+    above = values[max(first - 1000, 0) : first]
+    spread, largest = np.abs(above - np.median(above)).mean(), np.abs(above).max()
+    sums = np.cumsum([values[:first].sum(), *values[first:-1]])
+    for row in range(first, len(values)):
+        value, back = values[row], len(values) - row
+        if value == 0 or value in above:
+            continue
+        # A spreadsheet saves it rounded, and other summaries may stand between it and the data.
+        rounding = 0.6 * 10.0 ** int(Decimal(f"{value:.10g}").as_tuple().exponent)
+        precise = back * rounding < 5e-4 * spread
+        totals = sums[: row - first + 1]
+        near = np.isclose(totals, value, rtol=1e-4, atol=0)
+        plain = (near[-1] and back == 1) or (near.any() and abs(value) > 2 * largest)
+        if (plain or (precise and (abs(totals - value) <= rounding).any())) and np.count_nonzero(values[:row]) >= 5:
+            return row, "sum"
+        if precise and abs(totals[-1] / row - value) <= rounding:
+            return row, "mean"
+    return None
 
 
 def _weights(table: Table, column: int) -> np.ndarray:

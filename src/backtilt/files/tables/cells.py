@@ -7,6 +7,8 @@ import numpy as np
 CURRENCIES = "$€£¥₹"
 #: For each decimal mark, the characters that may then group thousands.
 GROUPING = {".": ",'’\u00a0\u202f", ",": ".'’\u00a0\u202f "}
+#: Stands for a workbook's formula that has no saved value.
+UNSAVED = "#FORMULA!"
 _SPACE = "[ \u00a0\u202f]?"
 
 
@@ -21,7 +23,8 @@ NUMBER = {mark: _number(mark) for mark in GROUPING}
 CURRENCY = f"{_SPACE}[{CURRENCIES}]{_SPACE}"
 TOTAL = r"(?i)^(grand |sub[- ]?)?totals?:?$"
 _FOOTER = re.compile(
-    r"(grand |sub[- ]?)?totals?\b.*|(sum|average|mean|summe|gesamt|somme|totale|totaal|suma|итого|合计|合計):?",
+    r"(grand |sub[- ]?)?totals?\b.*|"
+    r"(sum|average|avg|mean|median|summe|gesamt|mittelwert|somme|moyenne|totale|totaal|suma|итого|合计|合計):?",
     re.IGNORECASE,
 )
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|<na>|null|none|-+|#(n/a|[a-z/0]+[!?])", re.IGNORECASE)
@@ -45,6 +48,12 @@ def is_label(cell: str) -> bool:
     return bool(_LABEL.search(cell)) and not marks(cell)
 
 
+def is_words(cell: str) -> bool:
+    """A label such as "VaR 99%", which is no date."""
+    dated = re.search(r"\d{4}.*\d|\d.*\d{4}|^\w{3}\W\d{4}$|\d\W\w{3}\W\d", cell)
+    return is_label(cell) and bool(re.search(r"[^\W\d]{2}|^[^\W\d]$", cell)) and not (dated or is_missing(cell))
+
+
 def is_data(cell: str) -> bool:
     """A number, or a failed one such as 1.5* or NaN, which must be refused and not skipped."""
     return bool(_MISSING.fullmatch(cell)) or (any(map(str.isdigit, cell)) and not is_label(cell))
@@ -53,6 +62,13 @@ def is_data(cell: str) -> bool:
 def has_amount(cell: str) -> bool:
     """Whether words such as "0.5 kg" hold a number with decimals, and so may be a spoilt number."""
     return bool(_AMOUNT.search(cell))
+
+
+def is_mistyped(cell: str) -> bool:
+    """Whether a label is a slip of the finger away from a number, as 0.O12 and 1.5x are."""
+    if sum(map(str.isdigit, cell)) < 2 or not 0 < sum(map(str.isalpha, cell)) <= 2:
+        return False
+    return bool(marks(re.sub("[OoIl]", "1", cell)) or re.search(r"\d[.,]|[.,]\d", cell))
 
 
 def is_footer(cell: str) -> bool:

@@ -22,6 +22,7 @@ from backtilt.formula.syntax import quote
 
 SAMPLE_MEGABYTES = 1024
 MATRIX_MEGABYTES = 32
+_FOOTER_BYTES = 2_000
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 #: Stands in for the separator of a single column: the unit separator, which no table holds.
 _NONE = "\x1f"
@@ -93,8 +94,20 @@ def _grid(data: bytes, separator: str) -> Grid:
         top = Grid.of_rows(islice(rows, PREVIEW))
         if top.height < PREVIEW:
             return top
-        rest = _regular_rows(data, separator, reader.line_num, int(top.lengths[-10:].max()))
-        return Grid.stacked([top, rest or Grid.of_rows(rows)])
+        skip, width = reader.line_num, int(top.lengths[-10:].max())
+        if rest := _regular_rows(data, separator, skip, width):
+            return Grid.stacked([top, rest])
+        # Often only a footer is irregular.
+        cut = data.rfind(b"\n", 0, -_FOOTER_BYTES) + 1
+        unquoted = data.find(b'"', cut) < 0 and not data.count(b'"') % 2
+        if (
+            unquoted
+            and data.count(b"\n", 0, cut) > skip
+            and (rest := _regular_rows(data[:cut], separator, skip, width))
+        ):
+            footer = csv.reader(_lines(data[cut:]), delimiter=separator, skipinitialspace=True)
+            return Grid.stacked([top, rest, Grid.of_rows(enumerate(footer, int(rest.lines[-1]) + 1))])
+        return Grid.stacked([top, Grid.of_rows(rows)])
     except csv.Error as error:
         raise InputError("", f"line {reader.line_num} is not CSV: {error}. Check its quotes.") from None
 

@@ -7,8 +7,20 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from backtilt.errors import InputError
-from backtilt.files.tables.cells import has_amount, is_comment, is_data, is_label, is_missing, marks
+from backtilt.files.tables.cells import (
+    has_amount,
+    is_comment,
+    is_data,
+    is_label,
+    is_missing,
+    is_mistyped,
+    is_words,
+    marks,
+)
 from backtilt.files.tables.table import Request, no_numbers, same_name
+
+#: The most rows in a block of details above a table, or of summaries below it.
+SHORT = 20
 
 
 class Row(NamedTuple):
@@ -33,6 +45,10 @@ def find_layout(rows: list[Row], request: Request, noun: str, separator: str | N
         raise no_numbers()
     width = Counter(len(rows[index].cells) for index in reversed(numeric)).most_common(1)[0][0]
     named = _named(rows, request, width)
+    if named is None and request.samples and (titles := _title_block(rows, numeric, width)):
+        header, first = find_layout(rows[titles:], request, noun, separator)
+        if header is not None:
+            return Layout(titles + header, titles + first)
     start = _after_details(rows, numeric, width) if named is None else next((i for i in numeric if i > named), None)
     if start is None:
         raise no_numbers()
@@ -41,7 +57,7 @@ def find_layout(rows: list[Row], request: Request, noun: str, separator: str | N
     header = _header(rows[:start], width, widest) if named is None else named
     if header is None and (_mixed_header(rows[start:], request) or _numbers_the_columns(rows[start:], request, noun)):
         return Layout(start, start + 1)
-    if width == 1 and start and named != start - 1 and _is_spoilt(rows[start - 1]):
+    while width == 1 and start and named != start - 1 and _is_spoilt(rows[start - 1]):
         start -= 1  # in a single column, "0.5 kg" is a spoilt first number and no header
         header = _header(rows[:start], width, widest) if named is None else named
     if header is None:
@@ -58,7 +74,7 @@ def _holds_data(row: Row) -> bool:
 
 
 def _is_spoilt(row: Row) -> bool:
-    return has_amount(row.cells[0]) and not is_comment(row.cells)
+    return (has_amount(row.cells[0]) or is_mistyped(row.cells[0])) and not is_comment(row.cells)
 
 
 def _named(rows: list[Row], request: Request, width: int) -> int | None:
@@ -80,6 +96,22 @@ def _named(rows: list[Row], request: Request, width: int) -> int | None:
 def _is_plain_data(row: Row, width: int) -> bool:
     """Whether the row cannot be a detail above the table, such as "Paths, 1000"."""
     return _holds_data(row) and (len(row.cells) == width or not is_label(row.cells[0]))
+
+
+def _title_block(rows: list[Row], numeric: list[int], width: int) -> int:
+    """How many rows to pass over, up to the last detail such as "Confidence, 0.99" above a header."""
+    for count, (last, start) in enumerate(pairwise(numeric), 1):
+        if last >= SHORT or 2 * count >= len(numeric) or len(rows[last].cells) < 2 or not is_words(rows[last].cells[0]):
+            break
+        headers = [row.cells for row in rows[last + 1 : start] if len(row.cells) >= width]
+        if not headers or any(row.cells in headers for row in rows[:last]):
+            continue
+        # The header might be a row with a word in place of its number, so two signs of three are needed.
+        apart = rows[start].line - rows[last].line > start - last
+        headed = any(len(row.cells) >= width and all(map(is_words, row.cells)) for row in rows[: numeric[0]])
+        if sum([not is_words(rows[start].cells[0]), apart, not headed]) >= 2:
+            return last + 1
+    return 0
 
 
 def _after_details(rows: list[Row], numeric: list[int], width: int) -> int:
@@ -129,9 +161,10 @@ def _numbers_the_columns(rows: list[Row], request: Request, noun: str) -> bool:
         return False
     if cornered:
         return True
-    alike = numbers == first if numbers[0] == "0" else len(numbers) > 1
+    alike = numbers == first if numbers[0] == "0" else len(numbers) > 1 or request.samples
     fractions = any(re.search(r"[.,]\d|\de-", cell) for row in rows[1:] for cell in row.cells[-len(numbers) :])
-    if alike and fractions and (len(first) > 1 or request.samples):
+    small = numbers[0] != "0" and all(re.fullmatch(r"-?\d\d?", row.cells[-1]) for row in rows[1:])
+    if alike and (fractions or small) and (len(first) > 1 or request.samples):
         name = f", or name a column, as in --column {numbers[0]}" if request.samples else ""
         raise InputError(
             "",

@@ -17,9 +17,16 @@ _MARKS = {".": "point", ",": "comma"}
 
 
 def parse_numbers(
-    cells: pa.ChunkedArray, request: Request, separator: str | None, fault: Callable[[int, str, str], InputError]
+    cells: pa.ChunkedArray,
+    request: Request,
+    separator: str | None,
+    fault: Callable[[int, str, str], InputError],
+    continental: bool = False,
 ) -> tuple[np.ndarray, list[str]]:
-    """The numbers, and notes on how they were read. `fault` makes an error from a position, a problem and a fix."""
+    """The numbers, and notes on how they were read. `fault` makes an error from a position, a problem and a fix.
+
+    `continental` says that the file shows habits of places where a point groups thousands.
+    """
 
     def refuse(wrong: np.ndarray, problem: str, fix: str) -> None:
         if wrong.any():
@@ -35,12 +42,23 @@ def parse_numbers(
         mark = "." if valid["."][telling.argmax()] else ","
     else:
         mark, doubtful = _usual_mark(bare, request, separator)
+        if notes or (continental and separator not in (",", ";")):  # money seldom has three decimals
+            doubtful = "[.,]"
         refuse(valid[mark] & matching(bare, doubtful), "may have decimals or thousands", request.ask_decimal)
     refuse(~valid[mark], "is not a number", f"Write a plain number, such as 1{mark}5, or delete the row.")
     if _any(bare, mark):
         notes.append(f"decimal {_MARKS[mark]}")
     values = _convert(bare, mark, notes)
     refuse(~np.isfinite(values), "is too large", "The limit is about 1e308.")
+    if _any(bare, "%"):
+        percent = matching(bare, "%")
+        mostly, fix = 2 * percent.sum() >= len(percent), "Write all of them with %, or none."
+        # A matrix may mix units, as correlations do with ones on the diagonal.
+        plain = ~percent & (np.abs(values) > (0 if request.samples else 1))
+        if mostly:
+            refuse(plain, "has no %, unlike other numbers", fix)
+        elif request.samples and plain.any():
+            refuse(percent, "has a %, unlike other numbers", fix)
     return values, notes
 
 

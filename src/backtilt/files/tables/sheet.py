@@ -1,5 +1,6 @@
 """The table in a grid of cells, from a text file or a workbook."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,14 +8,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from backtilt.errors import InputError
-from backtilt.files.tables.cells import TOTAL, has_amount, is_comment, is_footer, is_label, is_missing, preview_text
+from backtilt.files.tables.cells import (
+    TOTAL,
+    UNSAVED,
+    has_amount,
+    is_comment,
+    is_data,
+    is_footer,
+    is_label,
+    is_missing,
+    preview_text,
+)
+from backtilt.files.tables.footer import find_footer
 from backtilt.files.tables.grid import Grid, matching
-from backtilt.files.tables.layout import Row, find_layout
+from backtilt.files.tables.layout import SHORT, Row, find_layout
 from backtilt.files.tables.numbers import parse_numbers
 from backtilt.files.tables.table import PREVIEW, Request, Table, counted, no_numbers
 from backtilt.formula.syntax import quote
 
-_FOOTER_ROWS = 5
+#: A date such as 31.01.2024, or a number with a decimal comma.
+_CONTINENTAL = re.compile(r"\d\d?\.\d\d?\.\d{2,4}\b.*|-?[\d.]+,(\d\d?|\d{4,})\D*")
 
 
 class Sheet(Table):
@@ -33,7 +46,7 @@ class Sheet(Table):
         header, start = find_layout(top, request, noun, separator)
         below = used[start:]
         uncommented = below[~matching(grid.column(self._margin), "^#( |$)")[below]]
-        self._rows, footer = self._without_footer(uncommented)
+        self._rows, footer = self._without_footer(uncommented, used, 0 if header is None else len(top[header].cells))
         self._above, self._top = top[start - 1] if start else None, self._read(self._rows[:PREVIEW])
         width = int(np.flatnonzero((self._filled & self._mask()).any(axis=1))[-1]) + 1 - self._margin
         names = [] if header is None else self._names(top[header].cells, width)
@@ -45,22 +58,27 @@ class Sheet(Table):
             "comment": len(below) - len(uncommented),
         }
         skipped = [counted(number, what) for what, number in counts.items() if number]
-        skipped += [f"{noun} {row.line} ({quote(next(filter(is_footer, row.cells)))})" for row in footer]
+        skipped += [f"{noun} {row.line} ({quote(_caption(row))})" for row in footer]
         span = f"{noun}s {self._top[0].line}-{grid.lines[self._rows[-1]]}"
         super().__init__(len(self._rows), max(width, len(names)), names, [span, *notes], skipped)
 
         if separator is not None:
             self._require_aligned(self._rows[0] if header is None or is_comment(top[header].cells) else used[header])
-        self._require_no_gap(below[: len(below) - len(footer)])
+        self._require_no_gap(below[below <= self._rows[-1]])
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         def fault(index: int, problem: str, fix: str) -> InputError:
-            if self._separator is None and problem.endswith("is empty"):
+            if self._separator is None and (problem.endswith("is empty") or UNSAVED in problem):
                 fix += " A formula has no value until the workbook is saved from a spreadsheet program."
+            if (row := index % self.height) < min(SHORT, self.height - 1) and self._request.samples:
+                cells = self._top[row].cells
+                if len(cells) > 1 and all(cells) and not any(map(is_data, cells)):
+                    fix += f" If this {self._noun} is the header, delete the {self._noun}s above it."
             return self.fault(index % self.height, columns[index // self.height], problem, fix)
 
         self._require_no_totals()
-        values, notes = parse_numbers(self._cells(columns), self._request, self._separator, fault)
+        continental = any(_CONTINENTAL.fullmatch(cell) for row in self._top[:SHORT] for cell in row.cells)
+        values, notes = parse_numbers(self._cells(columns), self._request, self._separator, fault, continental)
         self.note(notes)
         return values.reshape(len(columns), self.height).T
 
@@ -102,19 +120,23 @@ class Sheet(Table):
             return cells if len(cells) == width else []
         return cells + [""] * (width - len(cells))
 
-    def _without_footer(self, rows: np.ndarray) -> tuple[np.ndarray, list[Row]]:
+    def _without_footer(self, rows: np.ndarray, used: np.ndarray, named: int) -> tuple[np.ndarray, list[Row]]:
         if not rows.size:
             raise no_numbers()
-        last = self._read(rows[-_FOOTER_ROWS:])
-        footer: list[Row] = []
-        while len(last) > 1 and any(map(is_footer, last[-1].cells)):
-            footer.insert(0, last.pop())
-        rows = rows[: len(rows) - len(footer)]
-        # A word that other rows have too may be a category.
-        words = {cell for row in footer for cell in row.cells if is_footer(cell)}
-        if words and (not self._request.samples or any(words & set(row.cells) for row in self._read(rows[:PREVIEW]))):
+        last = self._read(end := rows[-PREVIEW:])
+        gaps = np.flatnonzero(np.diff(end - np.searchsorted(used, end))) + 1
+        start, sure = find_footer(last, gaps.tolist(), named, self._request.samples)
+        footer = last[start:]
+        if not sure and any(map(is_footer, footer[0].cells)):
             raise self._total(footer[0].line)
-        return rows, footer
+        if not sure:
+            raise InputError(
+                "",
+                f"{self._noun} {footer[0].line} ({quote(_caption(footer[0]))}) may start a summary: a blank "
+                f"{self._noun} or its label sets it apart. Delete the summary, or write the {self._noun} like those "
+                "above if it is data.",
+            )
+        return rows[: len(rows) - len(footer)], footer
 
     def _total(self, line: int) -> InputError:
         return InputError("", f"{self._noun} {line} looks like a total. Delete it, or rename it if it is data.")
@@ -171,3 +193,7 @@ class Sheet(Table):
             if down != across and sorted(down) == sorted(across) and all(map(is_label, down)):
                 problem = f"{self._noun} {self._above.line} has the rows' labels in another order. Sort both alike."
                 raise InputError("", problem)
+
+
+def _caption(row: Row) -> str:
+    return next(filter(is_label, row.cells), None) or next(filter(None, row.cells))

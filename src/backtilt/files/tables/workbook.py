@@ -1,18 +1,25 @@
 """A workbook's cells."""
 
+import re
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from backtilt.errors import InputError, suggest
-from backtilt.files.tables.cells import marks
+from backtilt.files.tables.cells import UNSAVED, marks
 from backtilt.files.tables.grid import Grid
 from backtilt.files.tables.sheet import Sheet
 from backtilt.files.tables.table import PREVIEW, Request, no_numbers, same_name
 from backtilt.files.text import require_size
 
 MEGABYTES = 100
+#: A formula with no value. One whose value is the empty text has the type "str".
+_UNSAVED = re.compile(
+    rb'<c r="([A-Z]+)(\d{1,7})"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
 
 
 def read(path: Path, request: Request) -> Sheet:
@@ -20,8 +27,8 @@ def read(path: Path, request: Request) -> Sheet:
         require_size(path, MEGABYTES)
         with CalamineWorkbook.from_path(path) as book:
             name = _choose(book, request)
-            grid = Grid.of_rows(enumerate(_rows(book, name), 1))
-    except (CalamineError, OSError) as error:
+            grid = Grid.of_rows(enumerate(_with_unsaved(_rows(book, name), path, name), 1))
+    except (CalamineError, OSError, BadZipFile, ElementTree.ParseError) as error:
         raise InputError("", f"cannot be read as a workbook: {error}. Save it again, as .xlsx or CSV.") from None
     return Sheet(grid, request, None, [f"sheet {name!r}"])
 
@@ -55,6 +62,31 @@ def _rows(book: CalamineWorkbook, name: str, limit: int | None = None) -> list[l
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     rows = sheet.to_python(skip_empty_area=False, nrows=limit, preserve_errors=True)
     return [list(map(_text, row)) for row in rows]
+
+
+def _with_unsaved(rows: list[list[str]], path: Path, name: str) -> list[list[str]]:
+    """Calamine shows a row of formulas with no saved values as blank, or not at all. Below the first row, mark it."""
+    first = next((index for index, row in enumerate(rows) if any(row)), len(rows))
+    for letters, line in _UNSAVED.findall(_sheet_xml(path, name)):
+        rows += [[] for _ in range(int(line) - len(rows))]
+        if int(line) - 1 > first and set(row := rows[int(line) - 1]) <= {"", UNSAVED}:
+            column = sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[:-4:-1]))
+            row += [""] * (column - len(row))
+            row[column - 1] = UNSAVED
+    return rows
+
+
+def _sheet_xml(path: Path, name: str) -> bytes:
+    """Empty if the parts are not where spreadsheet programs put them."""
+    with ZipFile(path) as archive:
+        try:
+            sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            ids = {s.get("name"): value for s in sheets for key, value in s.items() if key.endswith("}id")}
+            target = {link.get("Id"): link.attrib["Target"] for link in links}[ids[name]]
+            return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+        except KeyError:
+            return b""
 
 
 def _text(value: Any) -> str:
