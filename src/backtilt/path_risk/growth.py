@@ -62,7 +62,7 @@ class Growth:
         logs = c * (self.highest - value) - _RADII**2 / 2
         rising = np.diff(logs, prepend=np.inf) > 0
         # A payoff may begin just after the last radius, where paths are the likelier by this much.
-        return bool((rising & (logs + _RADII / 2 > notable) & (self.highest > seen)).any())
+        return bool((rising & (logs + _RADII / 2 > notable) & (self.highest > seen + 1e-4 * abs(seen))).any())
 
 
 def probe(problem: PDE, scout: Scout, refinement: int, rng: np.random.Generator) -> dict[Side, Growth]:
@@ -84,11 +84,7 @@ def probe(problem: PDE, scout: Scout, refinement: int, rng: np.random.Generator)
     usable = np.isfinite(payoffs)
     if process.order == 1:  # Euler's steps can explode where the process does not; finer ones then disagree
         coarse, payoffs = payoffs, table(4)
-        rough, fine = (np.arcsinh((each - centre) / (scout.pilot.spread or 1)) for each in (coarse, payoffs))
-        usable &= (
-            np.abs(rough - fine)
-            <= 1 + 0.3 * np.minimum(np.abs(rough), np.abs(fine)) + np.where(_RADII < 8, np.inf, 0)[:, None]
-        )
+        usable &= np.abs(coarse - centre) <= 2 * np.abs(payoffs - centre) + 3 * scout.pilot.spread
     usable = np.cumprod(usable & np.isfinite(payoffs), axis=0) > 0
     return {side: _growth(side * payoffs, side * centre, usable, process.order == 2) for side in (-1, 1)}
 

@@ -97,9 +97,9 @@ class RareMean:
         if (level := log_sum(np.log(gains) - draws.log_ratios) - math.log(len(gains))) < -690:
             raise Unknowable(f"the probability is about 1e{level / math.log(10):.0f}, too small for a float.")
         self._unit, simulator = math.exp(level), _gaining(trainer.simulator, gain.of, station.c, level)
-        return Sampler(
-            simulator, trainer.weights, tilter.scout.aimed(0.0, searching=False), trainer.cells, tilter.coarsest
-        )
+        # Long Euler steps move a far tail too much to be of use.
+        coarsest = tilter.coarsest if tilter.problem.process.order == 2 else trainer.cells
+        return Sampler(simulator, trainer.weights, tilter.scout.aimed(0.0, searching=False), trainer.cells, coarsest)
 
 
 def _tamed(tilter: Tilter, gain: Gain) -> tuple[Tilter, Gain]:

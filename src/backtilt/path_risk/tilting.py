@@ -122,12 +122,16 @@ class Tilter:
         here = max(side * start, 0)
         return side * min(side * c, here + share * (self.growth[side].limit - here))
 
-    def approach(self, aim: Aim, enough: Enough = _never) -> Station:
-        """Carry a network to the c that is aimed at, or until its draws are `enough`."""
+    def approach(self, aim: Aim, enough: Enough = _never, *, hurried: bool = False) -> Station:
+        """Carry a network to the c that is aimed at, or until its draws are `enough`.
+
+        Unless `hurried`, it may take time from later tasks, since it has nothing to show until it is there.
+        """
+        deadline = (self.run.deadline + (self.run.seconds if hurried else self.run.end)) / 2
         wanted = aim(self.origin.draws)
         known = [each for each in self._learned if each.c * wanted > 0 or each.c == 0]
         station, failures, stalls = known[-1] if known else self.origin, 0, 0
-        for _ in range(_STAGES):
+        for stage in range(_STAGES):
             draws, wanted = station.draws, aim(station.draws)
             if enough(draws):
                 return station
@@ -136,7 +140,7 @@ class Tilter:
                 c, stalls = draws.c, stalls + 1  # it is not ready to move on
             elif station.trainer and c == wanted and abs(c - draws.c) * draws.tilts(1).spread < 0.25:
                 return self.retilted(station, c)
-            if self.run.seconds > (self.run.deadline + self.run.end) / 2 and station.trainer:
+            if self.run.seconds > deadline and stage > 3:
                 break
             self.run.activity = f"training at c = {c:.3g}"
             trainer = copy.copy(station.trainer or self._first)
@@ -239,7 +243,7 @@ class Tilter:
                 return replace(plain, value=sampler.report())
             cost = self._cost(sampler)
         try:
-            station = self.approach(aim, enough)
+            station = self.approach(aim, enough, hurried=cost < math.inf)
             if enough(station.draws):
                 return station
             plan = self._plan(station, tolerance)

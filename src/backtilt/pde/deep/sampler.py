@@ -117,7 +117,7 @@ class Sampler:
             return True
         noise, work = self._streams().T
         if doubt in _RARE:
-            if self.work > PATIENCE:
+            if self.work - self._discarded > PATIENCE:
                 return False
             climb = doubt is Doubt.TAIL and ladder.correction.unseen > ladder.base.unseen
             choice = 0 if climb else 1
