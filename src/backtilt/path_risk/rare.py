@@ -19,6 +19,7 @@ from backtilt.path_risk.payoff import transformed
 from backtilt.path_risk.tilting import Tilter
 from backtilt.pde.deep.paths import Batch, Simulator
 from backtilt.pde.deep.sampler import Sampler
+from backtilt.pde.deep.survey import Doubt
 from backtilt.risk.atoms import Side, Statistic, Unknowable, log_sum
 from backtilt.risk.results import Bound
 from backtilt.risk.roots import crossing
@@ -50,7 +51,10 @@ class RareMean:
             self._sampler = self._tilted(min(max(tolerance.rtol, 2e-3), 0.02))
         sampler = self._sampler
         sampler.survey.tolerance = Tolerance(tolerance.rtol, tolerance.atol / self._unit, True)
-        return _scaled(sampler.complete(), self._unit, "deep")
+        # Fine grids differ only on the few paths that end near the edge, which look like a heavy tail until many have.
+        while (tilted := sampler.complete()).reason == Doubt.TAIL.value and sampler.seconds_left > 0:
+            sampler.survey.ladder.climb(2)
+        return _scaled(tilted, self._unit, "deep")
 
     def _plainly(self, tolerance: Tolerance) -> Bound | None:
         tilter = self._tilter
