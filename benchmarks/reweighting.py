@@ -52,10 +52,12 @@ def reweight(budget, seconds, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=3)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument("--budgets", type=float, nargs="+", default=[1, 10, 30])
+    options = parser.parse_args()
+    seeds = range(options.seeds)
     problem = bt.PDE(bt.Brownian(np.zeros(DIM), 2**0.5), 1.0, terminal=lambda x: jnp.log((1 + x @ x) / 2))
     print("root-mean-square error of both bounds, over the seeds")
-    for budget in 1, 10, 30:
+    for budget in options.budgets:
         exact, ours, theirs, times = truth(budget), [], [], []
         for seed in seeds:
             started = time.perf_counter()
@@ -66,7 +68,7 @@ def main():
             theirs.append(plain - exact)
         our_error, their_error = (np.sqrt(np.mean(np.square(errors))) for errors in (ours, theirs))
         print(
-            f"budget {budget:>2}: {np.median(times):4.1f} s; backtilt ({found.upper.method}) {our_error:.1e}; "
+            f"budget {budget:>2g}: {np.median(times):4.1f} s; backtilt ({found.upper.method}) {our_error:.1e}; "
             f"reweighting {draws:.1e} draws {their_error:.1e}; ratio {their_error / our_error:.3g}",
             flush=True,
         )
