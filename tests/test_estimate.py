@@ -30,7 +30,7 @@ def test_the_parts_add_up_to_the_interval_and_set_the_status():
 def test_an_unreliable_estimate_has_no_interval_and_no_nan():
     estimate = Estimate.unreliable("why", math.nan)
     assert (estimate.value, estimate.low, estimate.high, estimate.half_width) == (None, None, None, math.inf)
-    assert str(estimate) == "unreliable: why"
+    assert (str(estimate), estimate.figures) == ("unreliable: why", "unreliable")
 
 
 def test_only_a_cancellation_with_no_tolerance_given_gets_an_atol():

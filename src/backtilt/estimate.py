@@ -89,9 +89,8 @@ class Estimate:
     @property
     def figures(self) -> str:
         """The value and its interval, with only the digits that mean something."""
-        assert self.value is not None
-        assert self.low is not None
-        assert self.high is not None
+        if self.value is None or self.low is None or self.high is None:
+            return "unreliable"
         if self.is_exact:
             return f"{self.value:z.{10 if abs(self.value) < 1e4 or self.half_width else 15}g}"
         below, above = self.value - self.low, self.high - self.value

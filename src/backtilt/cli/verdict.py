@@ -81,8 +81,7 @@ def _curve(curve: Curve) -> Rows:
     largest = curve[int(curve.budgets.argmax())]
     yield "budget", _filled(f"{largest.ball.measure} up to {largest.ball.budget:.6g}: {largest.reading}")
     yield "baseline", _estimate(curve.baseline, regime=False)
-    cell = lambda bound: "unreliable" if bound.status == "unreliable" else bound.figures
-    table = [("budget", "lower", "upper"), *((f"{p.ball.budget:.4g}", cell(p.lower), cell(p.upper)) for p in curve)]
+    table = [("budget", "lower", "upper"), *((f"{p.ball.budget:.4g}", p.lower.figures, p.upper.figures) for p in curve)]
     widths = [max(map(len, column)) + 3 for column in zip(*table, strict=True)]
     yield "curve", "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in table)
     for name in ("lower", "upper"):
