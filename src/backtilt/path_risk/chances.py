@@ -38,8 +38,7 @@ class ChanceBounds:
         else:
             self._complement, tolerance = True, Tolerance(min(inquiry.allowed(seen) / (1.0001 - seen), 0.02), 0, True)
             gains = [_beyond(event.above, -1, payoffs), _beyond(event.below, 1, payoffs)]
-            reached = lambda gain: max(inquiry.tilter.growth[gain.side].top, np.max(gain.side * payoffs))
-            gains = [gain for gain in gains if gain.side * gain.edge < reached(gain)] or gains[:1]
+            gains = [gain for gain in gains if gain.side * gain.edge < inquiry.tilter.top(gain.side)] or gains[:1]
         self._parts = [RareMean(inquiry.tilter, gain) for gain in gains]
         return self._total(tolerance)
 
@@ -66,7 +65,8 @@ class ChanceBounds:
         if 0.2 < factor < 0.9 and self._inquiry.seconds_left > 0:
             narrower = Tolerance(0, factor * self._known.half_width / len(self._parts), True)
             self._known = self._estimate(lambda: self._total(narrower), 0.6)
-        return self.as_known(ball, side)
+            return self.as_known(ball, side)
+        return found
 
     def as_known(self, ball: Reweighting, side: Side) -> Bound:
         known = self._known

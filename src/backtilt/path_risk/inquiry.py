@@ -95,8 +95,7 @@ class Inquiry:
                 raise Unknowable(f"the bound appears to be infinite. {cause} {_ADVICE}")
             return replace(Bound.exact(side * math.inf, f"There is no bound. {cause} {_ADVICE}"), regime="infinite")
         # A tail that no pushed path explains comes from a pole.
-        fitted = tail_shape(payoffs, None, len(payoffs))
         unexplained = np.max(side * self.payoffs) > growth.top and payoffs.max() > 2 * np.quantile(payoffs, 0.999)
-        if unexplained and (shape := min(fitted.value, fitted.hill)) > 0.2:
+        if unexplained and (shape := tail_shape(payoffs, None, len(payoffs)).least) > 0.2:
             raise Unknowable(f"the payoff's tail looks too heavy for a bound (Pareto shape {shape:.2f}). {_ADVICE}")
         return None

@@ -76,13 +76,10 @@ class MeanBounds:
         """With more draws, for as long as their noise is in the way."""
         while True:
             found, value = self._at_station(station, budget, side), station.value
-            noisy = value is not None and _STUDENT * station.draws.gap(budget, side)[1] > 0.1 * value.half_width
-            if (
-                self._inquiry.suffices(found)
-                or not noisy
-                or self._tilter.run.remaining < 0
-                or len(station.draws.payoffs) > 500_000
-            ):
+            exhausted = self._tilter.run.remaining < 0 or len(station.draws.payoffs) > 500_000
+            if value is None or exhausted or self._inquiry.suffices(found):
+                return station, found
+            if not _STUDENT * station.draws.gap(budget, side)[1] > 0.1 * value.half_width:
                 return station, found
             station = self._tilter.sharpened(station)
 
@@ -104,7 +101,7 @@ class MeanBounds:
         found = self._inquiry.value(station, budget / station.c + gap, Parts(_STUDENT * error + doubt * abs(gap), step))
         if found.status == "unreliable":
             return found
-        top = max(self._tilter.growth[side].top, float(np.max(side * draws.payoffs)))
+        top = self._tilter.top(side, draws)
         flat = np.count_nonzero(side * draws.payoffs == top) > 20
         found = found.within(*sorted([side * top, -side * math.inf])) if flat else found
         return replace(found, tilt=best, find_worst=lambda: self._worst(station, budget, side))
@@ -145,7 +142,7 @@ class MeanBounds:
         tilter = self._tilter
         if unbounded := self._inquiry.unbounded(side):
             return lambda budget: unbounded
-        top = max(tilter.growth[side].top, float(np.max(side * tilter.origin.draws.payoffs)))
+        top = tilter.top(side)
         if side * value >= top:
             raise Unknowable(
                 f"no path was found whose payoff passes {side * top:.6g}, so the mean may never reach {value:g}. "

@@ -72,8 +72,9 @@ class PooledBounds:
 
     def _estimate(self, quantity: Quantity, ball: Reweighting, side: Side) -> Bound:
         """On the finer grid. Its bias is taken to be its distance from the coarser, twice what Euler's steps leave."""
-        coarse, fine = (pool.bound(quantity, ball, side) for pool in (self._pools[0], self._pools[-1]))
-        fine = replace(fine, method="reweighting", sample_value=None, find_worst=None)
+        by_grid = [pool.bound(quantity, ball, side) for pool in self._pools]
+        coarse = by_grid[0]
+        fine = replace(by_grid[-1], method="reweighting", sample_value=None, find_worst=None)
         if fine.value is None or fine.low is None or fine.high is None or fine.parts is None:
             cause = (fine.reason or "").partition(". ")[0]  # the advice that follows is for a table of rows
             return replace(fine, value=None, reason=f"{cause}. Raise the time limit, or lower the budget.")

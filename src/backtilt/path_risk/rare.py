@@ -65,13 +65,12 @@ class RareMean:
         tilter.run.tolerance = Tolerance(tolerance.rtol, tolerance.atol / unit, True)
         simulator = _gaining(tilter.plain, self._gain.of, 0.0, math.log(unit))
         found = tilter.sample_plainly(simulator, scout, insist=bool(hits > _COMMON * len(gains)))
-
         return _scaled(found, unit, "reweighting") if found else None
 
     def _tilted(self, precision: float) -> Sampler:
         tilter, gain = self._tilter, self._gain
         payoffs, side = tilter.origin.draws.payoffs, gain.side
-        if np.ptp(payoffs) == 0 or side * gain.edge >= max(tilter.growth[side].top, np.max(side * payoffs)):
+        if np.ptp(payoffs) == 0 or side * gain.edge >= tilter.top(side):
             raise Unknowable(
                 "no path was found that leads toward the event: it is impossible, or the payoff is flat on the way "
                 "there. Make the payoff a smooth score, such as the price itself, and set the threshold on that."

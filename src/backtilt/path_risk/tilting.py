@@ -74,6 +74,10 @@ class Tilter:
         self.growth: dict[Side, Growth] = probing.result()
         self._learned: list[Station] = []
 
+    def top(self, side: Side, draws: Draws | None = None) -> float:
+        """The most of side·F on any pushed path, or among these draws, by default the plain ones."""
+        return max(self.growth[side].top, float(np.max(side * (draws or self.origin.draws).payoffs)))
+
     def _too_coarse(self) -> bool:
         """Whether steps are so long that they change the payoff's spread, as those past a mean reversion do."""
         grids = [self.plain.grid(self.cells * factor) for factor in (1, RATIO)]

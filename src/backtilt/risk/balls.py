@@ -75,6 +75,9 @@ class KL(Reweighting):
     measure = "relative entropy"
 
 
+NO_BUDGET = KL(0.0)
+
+
 class Renyi(Reweighting):
     """Rényi divergence D_α(Q‖P) = log E_P (dQ/dP)^α / (α − 1) at most `budget`, for α = `order` from 1."""
 

@@ -9,9 +9,9 @@ from backtilt.errors import InputError
 from backtilt.models.arguments import number
 from backtilt.models.laws import Distribution, Finite, Gaussian, as_model
 from backtilt.risk.atoms import HUGE, Atoms
-from backtilt.risk.balls import AllRenyi
+from backtilt.risk.balls import NO_BUDGET, AllRenyi
 from backtilt.risk.baselines.integrated import IntegratedBaseline
-from backtilt.risk.quantities import NO_BUDGET, Mean, Quantity, RiskSensitive
+from backtilt.risk.quantities import Mean, Quantity, RiskSensitive
 
 Law = Finite | Gaussian | Distribution
 

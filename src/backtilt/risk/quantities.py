@@ -13,13 +13,12 @@ from backtilt.models import observables
 from backtilt.models.arguments import real, whole
 from backtilt.risk import events, moments, transport
 from backtilt.risk.atoms import Atoms, AtomTilts, Extremum, Side, Statistic, sign
-from backtilt.risk.balls import KL, AllRenyi, Ball, Reweighting, Wasserstein
+from backtilt.risk.balls import KL, NO_BUDGET, AllRenyi, Ball, Reweighting, Wasserstein
 from backtilt.risk.means import extreme_mean, log_mean_exp, mean
 from backtilt.risk.minima import Excesses, Squares, extreme_minimum
 from backtilt.risk.renyi import best_aversion, penalty
 
 Tail = Literal["upper", "lower"]
-NO_BUDGET = KL(0.0)
 
 
 def _itself(values: np.ndarray) -> np.ndarray:

@@ -13,12 +13,11 @@ import numpy as np
 from backtilt.errors import InputError
 from backtilt.risk import events
 from backtilt.risk.atoms import HUGE, Atoms, Extremum, Pull, Side, Statistic
-from backtilt.risk.balls import KL, Wasserstein
+from backtilt.risk.balls import NO_BUDGET, Wasserstein
 from backtilt.risk.means import mean
 from backtilt.risk.minima import Excesses, Squares, extreme_minimum
 from backtilt.risk.roots import crossing, least
 
-_NONE = KL(0.0)
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -51,7 +50,7 @@ def shift(atoms: Atoms, ball: Wasserstein, side: Side) -> Extremum:
 def variance(atoms: Atoms, ball: Wasserstein, side: Side) -> Extremum:
     if ball.order != 2:
         raise InputError("order", "must be 2 for a variance in a Wasserstein ball. Below 2 there is no upper bound.")
-    base = extreme_minimum(atoms, Squares(), _NONE, 1)
+    base = extreme_minimum(atoms, Squares(), NO_BUDGET, 1)
     deviation, centre = math.sqrt(base.value), atoms.weights @ atoms.values
     if deviation == 0:
         return Extremum(max(side, 0) * ball.budget**2)
@@ -85,7 +84,7 @@ def probability(atoms: Atoms, above: float, below: float, ball: Wasserstein, sid
 
 def quantile(atoms: Atoms, level: float, ball: Wasserstein, side: Side) -> Extremum:
     """The tail on this side is pushed out until none of it is short of the new quantile."""
-    base = events.quantile(atoms, level, _NONE, side)
+    base = events.quantile(atoms, level, NO_BUDGET, side)
     start, event = base.value, base.event
     shares = _first(atoms.weights, atoms.order[::-side], 1 - level if side > 0 else level)
     weights, p = atoms.weights * shares, ball.order
@@ -103,7 +102,7 @@ def quantile(atoms: Atoms, level: float, ball: Wasserstein, side: Side) -> Extre
 
 def shortfall(atoms: Atoms, mass: float, ball: Wasserstein, side: Side) -> Extremum:
     """Of the highest values."""
-    family, p, base = Excesses(mass), ball.order, extreme_minimum(atoms, Excesses(mass), _NONE, 1)
+    family, p, base = Excesses(mass), ball.order, extreme_minimum(atoms, Excesses(mass), NO_BUDGET, 1)
     reach = ball.budget / mass ** (1 / p)
     if side > 0 or base.value == math.inf:
         shares = _first(atoms.weights, atoms.order[::-1], mass)
@@ -118,7 +117,7 @@ def shortfall(atoms: Atoms, mass: float, ball: Wasserstein, side: Side) -> Extre
     def objective(t: float) -> float:
         return t + float(atoms.weights @ family.loss(atoms.values, t + step_for(t)))
 
-    start = family.span(atoms, _NONE)[1]
+    start = family.span(atoms, NO_BUDGET)[1]
     value, t = least(objective, start - reach * np.linspace(0, 1, 5)[::-1])
     step = step_for(t - 1e-7 * reach)  # the least may be where the whole excess has just become affordable
     moves: Statistic = lambda values: np.clip(values - t, 0, step)

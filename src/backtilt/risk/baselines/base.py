@@ -14,9 +14,9 @@ from backtilt.models import observables
 from backtilt.models.laws import Finite
 from backtilt.models.samples import Samples
 from backtilt.risk.atoms import HUGE, Atoms, Extremum, Side, Unknowable, normalised
-from backtilt.risk.balls import KL, Ball, Wasserstein
+from backtilt.risk.balls import KL, NO_BUDGET, Ball, Wasserstein
 from backtilt.risk.means import mean
-from backtilt.risk.quantities import NO_BUDGET, Mean, MeanAfterMoves, Moments, Quantity, Variance
+from backtilt.risk.quantities import Mean, MeanAfterMoves, Moments, Quantity, Variance
 from backtilt.risk.results import Bound
 from backtilt.risk.simple import Summary
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from backtilt.errors import InputError
 from backtilt.models.laws import Cumulant
-from backtilt.risk.atoms import Extremum, Side
+from backtilt.risk.atoms import Extremum, Side, sign
 from backtilt.risk.balls import AllRenyi, Ball, Reweighting
 from backtilt.risk.baselines.base import Baseline, bound_from
 from backtilt.risk.baselines.differences import DifferencedTilts
@@ -56,10 +56,9 @@ class ClosedBaseline(Baseline):
 
     def _averse(self, beta: float, ball: Reweighting, side: Side) -> Extremum:
         def value_at(gamma: float) -> float:
-            sign: Side = 1 if gamma > 0 else -1
-            tilts = self.tilts(sign)
+            tilts = self.tilts(sign(gamma))
             tilt = tilts.at(abs(gamma)) if abs(gamma) <= tilts.limit else Tilt(math.inf, math.inf)
-            return sign * (tilt.mean - tilt.entropy / abs(gamma) if tilt.entropy < math.inf else math.inf)
+            return sign(gamma) * (tilt.mean - tilt.entropy / abs(gamma) if tilt.entropy < math.inf else math.inf)
 
         found = Extremum(value_at(beta))
         if ball.budget:

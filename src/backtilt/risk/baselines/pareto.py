@@ -18,6 +18,11 @@ class Shape(NamedTuple):
     error: float
     hill: float
 
+    @property
+    def least(self) -> float:
+        """The shape that both estimates allow."""
+        return min(self.value, self.hill)
+
 
 def tail_shape(y: np.ndarray, weights: np.ndarray | None, rows: float, count: float | None = None) -> Shape:
     """From the `count` highest, by default 3√rows, of `rows` equally likely draws from the weighted numbers y."""

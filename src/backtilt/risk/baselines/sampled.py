@@ -11,7 +11,7 @@ from scipy import special
 
 from backtilt.estimate import CONFIDENCE
 from backtilt.models.samples import Samples
-from backtilt.risk.atoms import Atoms, Event, Extremum, Pull, Side, Statistic, Unknowable
+from backtilt.risk.atoms import Atoms, Event, Extremum, Pull, Side, Statistic, Unknowable, log_sum
 from backtilt.risk.balls import Ball
 from backtilt.risk.baselines import dependence
 from backtilt.risk.baselines.base import OTHER_BALLS, Baseline, bound_from, cancelling, posed, summarise, worst_rows
@@ -25,6 +25,7 @@ from backtilt.risk.simple import Summary
 LEAST_SIZE = 25
 _HEAVY = 0.7
 _CHUNK = 1 << 15
+_ALIKE = "the rows do not differ where it matters, so they say nothing of rarer values. Add rows."
 _OUTRUNS = "Lower the budget, add rows, or fit a distribution and bound that."
 
 
@@ -102,7 +103,7 @@ class SampledBaseline(Baseline):
         """The effective sample size of the worst case's weights, before dependence."""
         if (ratio := found.log_ratio) is None or found.event:
             return self._rows
-        level = np.logaddexp.reduce(atoms.log_weights + ratio(atoms.values))
+        level = log_sum(atoms.log_weights + ratio(atoms.values))
         return 1 / self._sum_of_squares(values, atoms, lambda values, logs: np.exp(logs + ratio(values) - level))
 
     def _noise(self, values: np.ndarray, atoms: Atoms, pull: Pull) -> dependence.Noise:
@@ -132,7 +133,7 @@ class SampledBaseline(Baseline):
         if found.pull is None and found.log_ratio is not None and found.regime == "saturated":
             return self._saturated_interval(values, atoms, found)
         if found.pull is None or not (squares := self._sum_of_squares(values, atoms, found.pull)) > 0:
-            raise Unknowable("the rows do not differ where it matters, so they say nothing of rarer values. Add rows.")
+            raise Unknowable(_ALIKE)
         # The units are removed, since the fourth powers of tiny or huge data would not fit in a float.
         pull, error = found.pull, math.sqrt(squares)
         noise = self._noise(values, atoms, lambda values, logs: pull(values, logs) / error)
@@ -186,7 +187,7 @@ class SampledBaseline(Baseline):
         holds = lambda values: ratio(values) > -np.inf
         share = float(atoms.weights @ holds(atoms.values))
         if share > 1 - 1e-14:
-            raise Unknowable("the rows do not differ where it matters, so they say nothing of rarer values. Add rows.")
+            raise Unknowable(_ALIKE)
         time, _, low, _ = self._probability_interval(values, atoms, Event(holds, math.log(share), math.exp))
         assert found.unsaturated is not None
         ends = found.value, found.unsaturated(low)
@@ -196,8 +197,7 @@ class SampledBaseline(Baseline):
     def _weights_shape(self) -> float:
         if self._model.weights is None:
             return 0.0
-        shape = tail_shape(self._model.weights, None, self._count)
-        return min(shape.value, shape.hill)
+        return tail_shape(self._model.weights, None, self._count).least
 
     def _next_values(self, atoms: Atoms, ratio: Statistic | None = None) -> Iterator[tuple[np.ndarray, float]]:
         """For counts: the value one step past an end, with its weight, if their fall leaves it too rare to be seen.
@@ -243,7 +243,7 @@ class SampledBaseline(Baseline):
         else:
             shares, weights = np.nan_to_num(np.concatenate([pull(*chunk) for chunk in self._chunks(values)])), None
         shape = tail_shape(np.abs(shares), weights, self._count)
-        if (heaviness := min(shape.value, shape.hill)) > _HEAVY:
+        if (heaviness := shape.least) > _HEAVY:
             advice = _OUTRUNS if ball.budget else "Ask for a quantile or a probability."
             raise Unknowable(f"a few extreme rows decide it (Pareto shape {heaviness:.2f}). {advice}")
         heaviest = min(max(heaviness + min(1.5 * time**0.25 * shape.error, 0.3), 0), 0.8)
