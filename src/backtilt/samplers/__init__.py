@@ -1,0 +1,1 @@
+"""Markov chain samplers, and what can be guaranteed of their averages."""
