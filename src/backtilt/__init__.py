@@ -7,10 +7,13 @@ if TYPE_CHECKING:
     from backtilt.errors import InputError as InputError
     from backtilt.estimate import Estimate as Estimate
     from backtilt.files.problems import read_problem as read_problem
+    from backtilt.models.chains import Chain as Chain
     from backtilt.models.diffusions import Brownian as Brownian
     from backtilt.models.diffusions import Diffusion as Diffusion
     from backtilt.models.diffusions import Geometric as Geometric
     from backtilt.models.diffusions import OrnsteinUhlenbeck as OrnsteinUhlenbeck
+    from backtilt.models.lattices import Ising as Ising
+    from backtilt.models.lattices import SpinChain as SpinChain
     from backtilt.models.laws import Cumulant as Cumulant
     from backtilt.models.laws import Distribution as Distribution
     from backtilt.models.laws import Finite as Finite
@@ -26,11 +29,16 @@ if TYPE_CHECKING:
     from backtilt.risk.balls import AllRenyi as AllRenyi
     from backtilt.risk.balls import ChiSquare as ChiSquare
     from backtilt.risk.balls import CressieRead as CressieRead
+    from backtilt.risk.balls import KLRate as KLRate
     from backtilt.risk.balls import Renyi as Renyi
     from backtilt.risk.balls import Wasserstein as Wasserstein
     from backtilt.risk.divergences import all_renyi_between as all_renyi_between
     from backtilt.risk.divergences import relative_entropy as relative_entropy
     from backtilt.risk.divergences import renyi_divergence as renyi_divergence
+    from backtilt.risk.markov.measures import occupation as occupation
+    from backtilt.risk.markov.measures import pressure as pressure
+    from backtilt.risk.markov.measures import relative_entropy_rate as relative_entropy_rate
+    from backtilt.risk.markov.measures import renyi_rate as renyi_rate
     from backtilt.risk.quantities import Correlation as Correlation
     from backtilt.risk.quantities import Moments as Moments
     from backtilt.risk.quantities import Probability as Probability
@@ -54,7 +62,9 @@ _NAMES = {
     "errors": "InputError",
     "estimate": "Estimate",
     "files.problems": "read_problem",
+    "models.chains": "Chain",
     "models.diffusions": "Brownian Diffusion Geometric OrnsteinUhlenbeck",
+    "models.lattices": "Ising SpinChain",
     "models.laws": "Finite Distribution Gaussian Cumulant",
     "models.samples": "Samples",
     "pde.classic": "DeepClassic",
@@ -62,8 +72,9 @@ _NAMES = {
     "pde.problem": "PDE",
     "pde.solution": "Interrupted Solution",
     "pde.solve": "solve",
-    "risk.balls": "KL Renyi CressieRead ChiSquare AllRenyi Wasserstein",
+    "risk.balls": "KL KLRate Renyi CressieRead ChiSquare AllRenyi Wasserstein",
     "risk.divergences": "relative_entropy renyi_divergence all_renyi_between",
+    "risk.markov.measures": "occupation pressure relative_entropy_rate renyi_rate",
     "risk.quantities": "Probability Quantile Shortfall RiskSensitive Moments Skewness Correlation",
     "risk.results": "Bound Bounds Curve Stress",
     "risk.simple": "moment_bounds",

@@ -48,12 +48,14 @@ def bounds(
 
     Args:
         model: the baseline. `Samples`, `Finite`, `Gaussian`, `Cumulant`, a `scipy.stats` distribution, alone or in
-            a `Distribution`, or a `PDE`, for the discounted payoff whose mean `solve` gives.
+            a `Distribution`; a `PDE`, for the discounted payoff whose mean `solve` gives; a quantity of a `Chain`;
+            an `Ising` model or a `SpinChain`.
         ball: `KL`, `Renyi`, `ChiSquare`, `CressieRead`, `AllRenyi` or `Wasserstein`; for a `PDE`, also a `Drift`.
+            For a long run or a lattice, `KLRate`.
         quantity: "mean", "variance", "std", "skewness" or "correlation", or a `Probability`, `Quantile`,
             `Shortfall`, `RiskSensitive` or `Moments`.
         rtol, atol: an estimate has converged if its half-width is at most max(atol, rtol·|value|), as in `solve`.
-        time_limit, progress: for a `PDE`, as in `solve`. The time is shared among the estimates.
+        time_limit, progress: as in `solve`, for a `PDE`; the limit also for a chain. The estimates share the time.
         seed: for a `PDE`, and for a `Gaussian` that has to be sampled.
 
     Raises:
@@ -79,11 +81,12 @@ def reverse_stress(
 ) -> Stress:
     """The least budget with which a quantity reaches `value`, and the model that gets there.
 
-    `ball` sets the kind of budget, relative entropy by default; its size is not used. The rest is as for `bounds`,
-    with the tolerance applying to the budget.
+    `ball` sets the kind of budget, by default relative entropy or its rate; its size is not used. The rest is as for
+    `bounds`, with the tolerance applying to the budget.
     """
     tolerance, seconds = asked_tolerance(rtol, atol), number("time_limit", time_limit)
-    baseline, kind = _baseline(model, tolerance, seconds, seed, progress), KL(0.0) if ball is None else _ball(ball)
+    baseline = _baseline(model, tolerance, seconds, seed, progress)
+    kind = baseline.usual_ball if ball is None else _ball(ball)
     return find_stress(baseline, as_quantity(quantity), kind.sized(0.0), real("value", value), tolerance)
 
 
@@ -115,7 +118,7 @@ def _is_problem(model: Any) -> bool:
 
 def _baseline(model: Any, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> Baseline:
     if not _is_problem(model):
-        return baseline_of(model, tolerance, whole("seed", seed, 0))
+        return baseline_of(model, tolerance, seconds, whole("seed", seed, 0))
     from backtilt.path_risk.baseline import PathBaseline
     from backtilt.path_risk.inquiry import Inquiry
 

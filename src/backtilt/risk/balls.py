@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from backtilt.errors import InputError, describe
-from backtilt.models.arguments import numbers, real
+from backtilt.models.arguments import number, numbers, real
 
 MAX_BUDGETS = 10_000
 #: The range of a budget that is not 0.
@@ -35,6 +35,11 @@ class Ball(ABC):
     @property
     def budget(self) -> float:
         return float(self.budgets)
+
+    @property
+    def is_point(self) -> bool:
+        """Whether it holds the baseline alone."""
+        return self.budget == 0
 
     def sized(self, budget: float) -> Self:
         ball = copy.copy(self)
@@ -76,6 +81,30 @@ class KL(Reweighting):
 
 
 NO_BUDGET = KL(0.0)
+
+
+class KLRate(Ball):
+    """Relative entropy at most `rate` for each unit of time, or each site of a lattice, in nats.
+
+    Over a horizon T that is rate × T in all, and up to a stopping time τ it is rate × E_Q τ. `plus` is added to those.
+    """
+
+    _key = "rate"
+    measure = "relative entropy rate"
+
+    def __init__(self, rate: Any, plus: float = 0.0) -> None:
+        super().__init__(rate)
+        self.plus = number("plus", plus, zero=True)
+        if self.plus and not LEAST <= self.plus <= MOST:
+            raise InputError("plus", f"must be 0, or between {LEAST:g} and {MOST:g}, got {self.plus:g}.")
+
+    @property
+    def is_point(self) -> bool:
+        """A rate of 0 holds every phase of a lattice."""
+        return False
+
+    def __str__(self) -> str:
+        return super().__str__() + (f", plus {self.plus:.6g} in all" if self.plus else "")
 
 
 class Renyi(Reweighting):

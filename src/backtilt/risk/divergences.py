@@ -7,10 +7,14 @@ import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.models.arguments import number
+from backtilt.models.chains import Chain
+from backtilt.models.lattices import Lattice
 from backtilt.models.laws import Distribution, Finite, Gaussian, as_model
+from backtilt.models.paths import PathQuantity
 from backtilt.risk.atoms import HUGE, Atoms
 from backtilt.risk.balls import NO_BUDGET, AllRenyi
 from backtilt.risk.baselines.integrated import IntegratedBaseline
+from backtilt.risk.markov.measures import path_entropy
 from backtilt.risk.quantities import Mean, Quantity, RiskSensitive
 
 Law = Finite | Gaussian | Distribution
@@ -19,8 +23,12 @@ Law = Finite | Gaussian | Distribution
 def relative_entropy(alternative: Any, baseline: Any) -> float:
     """E_Q log(dQ/dP) in nats, for Q = `alternative` and P = `baseline`: the least `KL` budget that holds Q.
 
-    Each is a `Finite`, a `Gaussian` or a `scipy.stats` distribution. Observables play no part.
+    Each is a `Finite`, a `Gaussian` or a `scipy.stats` distribution. Observables play no part. Or the
+    baseline is a chain's quantity over a horizon, up to a target or discounted, and the alternative a `Chain`: the
+    entropy is then that of the part of the path which the quantity sees.
     """
+    if isinstance(baseline, PathQuantity):
+        return path_entropy(alternative, baseline)
     return renyi_divergence(alternative, baseline, 1.0)
 
 
@@ -54,6 +62,8 @@ class _Unsettled(InputError):
 
 
 def _law(key: str, model: Any) -> Law:
+    if isinstance(model, Chain | PathQuantity | Lattice):
+        raise InputError(key, "is a chain or a lattice, so the divergence is a rate. Use relative_entropy_rate.")
     if not isinstance(law := as_model(model), Law):
         raise InputError(
             key, f"must be a Finite, a Gaussian or a scipy.stats distribution, got {type(model).__name__}. Fit one."

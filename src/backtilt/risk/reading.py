@@ -4,12 +4,17 @@ import math
 
 import numpy as np
 
-from backtilt.risk.balls import AllRenyi, Ball, Reweighting
+from backtilt.risk.balls import AllRenyi, Ball, KLRate, Reweighting
 from backtilt.risk.events import two_point
+from backtilt.risk.roots import crossing
 
 
 @np.errstate(all="ignore")
 def read_budget(ball: Ball) -> str:
+    if isinstance(ball, KLRate):
+        # Events at the rate r in place of 1 cost r log r − r + 1.
+        rise = crossing(lambda x: (1 + x) * math.log1p(x) - x - ball.budget, 1.0)[1] if ball.budget else 0.0
+        return f"enough to speed up by {100 * rise:.3g}% something that happens once in each unit"
     if not isinstance(ball, Reweighting):
         farther = ball.budget * 100 ** (1 / ball.order)
         return f"enough to move every point by {ball.budget:.3g}, or 1% of them by {farther:.3g}"

@@ -47,8 +47,11 @@ class Peak(NamedTuple):
     regime: Regime
 
 
-def climb(tilts: Tilts, budget: float) -> Peak:
-    """The largest mean within the budget, and the tilt that gives it."""
+def climb(tilts: Tilts, budget: float, slack: float = 0.0) -> Peak:
+    """The largest mean within the budget, and the tilt that gives it.
+
+    Where tilts are costly, `slack` is the share by which one may miss the budget. The bound moves by its square.
+    """
     if budget == 0:
         return Peak(tilts.at(0.0).mean, 0.0, "interior")
     if tilts.limit == 0:
@@ -59,7 +62,7 @@ def climb(tilts: Tilts, budget: float) -> Peak:
         return Peak(_value(last, tilts.limit, budget), tilts.limit, "boundary")
     seen: dict[float, Tilt] = {}
     start = min(math.sqrt(2 * budget) / tilts.spread, tilts.limit / 2)
-    below, above = crossing(_overspend(tilts, budget, seen), start)
+    below, above = crossing(_overspend(tilts, budget, seen, slack), start, max(slack / 1000, 1e-14))
     if below == 0:
         return Peak(math.inf, 0.0, "infinite")
     tilt = seen[below]
@@ -76,9 +79,10 @@ def _value(tilt: Tilt, c: float, budget: float) -> float:
     return tilt.mean + (budget - tilt.entropy) / c
 
 
-def _overspend(tilts: Tilts, budget: float, seen: dict[float, Tilt]) -> Callable[[float], float]:
+def _overspend(tilts: Tilts, budget: float, seen: dict[float, Tilt], slack: float) -> Callable[[float], float]:
     def log_ratio(c: float) -> float:
         seen[c] = tilts.at(c) if c < tilts.limit else Tilt(math.inf, math.inf)
-        return math.log(min(max(seen[c].entropy / budget, 1e-20), 1e20))
+        over = math.log(min(max(seen[c].entropy / budget, 1e-20), 1e20))
+        return over if abs(over) > slack else 0.0
 
     return log_ratio

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
+from backtilt.errors import InputError
 from backtilt.estimate import Parts, Tolerance
 from backtilt.risk.atoms import SIDES, Side
-from backtilt.risk.balls import LEAST, MOST, Ball
+from backtilt.risk.balls import LEAST, MOST, NO_BUDGET, Ball, KLRate
 from backtilt.risk.baselines import Baseline
 from backtilt.risk.quantities import Correlation, Quantity, Skewness
 from backtilt.risk.results import Bound, Bounds, Curve, Stress
@@ -14,11 +15,10 @@ from backtilt.risk.roots import crossing
 
 def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: Tolerance) -> Bounds | Curve:
     budgets = sorted(set(ball.budgets.flat))  # each starts from the work done for the last
-    baseline.prepare(quantity, ball, 1 + 2 * len(budgets))
-    middle = baseline.bound(quantity, ball.sized(0.0), 1)
+    middle = _begin(baseline, quantity, ball, 1 + 2 * len(budgets))
 
     def at(ball: Ball) -> Bounds:
-        extreme = lambda side: _outside(baseline.bound(quantity, ball, side), middle, side) if ball.budget else middle
+        extreme = lambda side: middle if ball.is_point else _outside(baseline.bound(quantity, ball, side), middle, side)
         lower, upper = map(extreme, SIDES)
         centre, lower, upper = (_judged(bound, baseline, quantity, tolerance) for bound in (middle, lower, upper))
         return Bounds(quantity, ball, centre, lower, upper, baseline.summary, baseline.note)
@@ -26,6 +26,16 @@ def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: T
     found = {budget: at(ball.sized(budget)) for budget in budgets}
     points = [found[budget] for budget in ball.budgets.flat]
     return Curve(points) if ball.budgets.ndim else points[0]
+
+
+def _begin(baseline: Baseline, quantity: Quantity, ball: Ball, count: int) -> Bound:
+    """The baseline's own value, if it can answer the question."""
+    if isinstance(ball, KLRate) and not baseline.takes_rates:
+        raise InputError(
+            "ball", "is a budget per unit of time. Use --kl, or KL in Python, for the whole of this model."
+        )
+    baseline.prepare(quantity, ball, count)
+    return baseline.bound(quantity, NO_BUDGET, 1)
 
 
 def _outside(bound: Bound, middle: Bound, side: Side) -> Bound:
@@ -49,13 +59,12 @@ def _judged(bound: Bound, baseline: Baseline, quantity: Quantity, tolerance: Tol
 
 def find_stress(baseline: Baseline, quantity: Quantity, ball: Ball, value: float, tolerance: Tolerance) -> Stress:
     """The budget at which the bound gets to `value`. Its interval runs between where the bound's two ends do."""
-    baseline.prepare(quantity, ball, 2)
-    middle = _judged(baseline.bound(quantity, ball.sized(0.0), 1), baseline, quantity, tolerance)
+    middle = _judged(_begin(baseline, quantity, ball, 2), baseline, quantity, tolerance)
     result = lambda budget: Stress(quantity, ball, value, middle, budget, baseline.note)
     if middle.value is None:
         return result(middle)
     side: Side = 1 if value >= middle.value else -1
-    known: dict[float, Bound] = {0.0: middle}
+    known: dict[float, Bound] = {0.0: middle} if ball.is_point else {}
     nearby = baseline.near(quantity, ball, value, side)
 
     def at(budget: float) -> Bound:

@@ -4,7 +4,10 @@ from typing import Any
 
 from backtilt.errors import InputError
 from backtilt.estimate import Tolerance
+from backtilt.models.chains import Chain
+from backtilt.models.lattices import Ising, SpinChain
 from backtilt.models.laws import Cumulant, Distribution, Finite, Gaussian, as_model
+from backtilt.models.paths import PathQuantity
 from backtilt.models.samples import Samples
 from backtilt.risk.baselines.base import Baseline
 from backtilt.risk.baselines.closed import CumulantBaseline
@@ -12,9 +15,11 @@ from backtilt.risk.baselines.finite import FiniteBaseline
 from backtilt.risk.baselines.gaussian import GaussianBaseline
 from backtilt.risk.baselines.integrated import IntegratedBaseline
 from backtilt.risk.baselines.sampled import SampledBaseline
+from backtilt.risk.baselines.tilted import Clock, TiltedBaseline
+from backtilt.risk.markov.families import family_of
 
 
-def baseline_of(model: Any, tolerance: Tolerance, seed: int) -> Baseline:
+def baseline_of(model: Any, tolerance: Tolerance, seconds: float, seed: int) -> Baseline:
     match model := as_model(model):
         case Samples():
             return SampledBaseline(model)
@@ -26,8 +31,13 @@ def baseline_of(model: Any, tolerance: Tolerance, seed: int) -> Baseline:
             return GaussianBaseline(model, tolerance, seed)
         case Cumulant():
             return CumulantBaseline(model)
+        case PathQuantity() | SpinChain() | Ising():
+            clock = Clock(seconds)
+            return TiltedBaseline(family_of(model, clock.check), clock)
+        case Chain():
+            raise InputError("model", "is a chain, and needs a quantity: chain.ergodic(observable) or the like.")
     raise InputError(
         "model",
-        "must be Samples, Finite, Gaussian, Cumulant, a scipy.stats distribution or a PDE, "
+        "must be Samples, Finite, Gaussian, Cumulant, a scipy.stats distribution, a chain, a lattice or a PDE, "
         f"got {type(model).__name__}. Draws go in Samples(values).",
     )

@@ -26,6 +26,9 @@ OTHER_BALLS = "A χ², Rényi or Wasserstein ball asks less of the tail (--chi2,
 class Baseline(ABC):
     #: What a reader of any of its bounds should know.
     note: str | None = None
+    #: The kind of budget that a reverse stress test finds, unless it is told another.
+    usual_ball: Ball = NO_BUDGET
+    takes_rates = False
 
     @property
     def size(self) -> float:
@@ -44,7 +47,7 @@ class Baseline(ABC):
         """One extreme. Its status is yet to be judged, unless it is unreliable."""
         try:
             with np.errstate(all="ignore"):
-                found = self._bound(quantity, ball if ball.budget else NO_BUDGET, side).within(*quantity.limits)
+                found = self._bound(quantity, NO_BUDGET if ball.is_point else ball, side).within(*quantity.limits)
         except Unknowable as error:
             return Bound.unreliable(str(error))
         if found.regime != "infinite" or found.note or ball.budget == 0:

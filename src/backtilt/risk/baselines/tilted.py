@@ -1,0 +1,221 @@
+"""Chains and lattices: bounds from tilts that are costly, inexact, and may be out of reach.
+
+The search is `climb`'s. The interval rests only on the tilts that it met. Each gives a value (K(c) + η)/c that no model
+passes, and a mixture of two that spends the budget gives one that a model attains.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from backtilt.errors import InputError
+from backtilt.risk.atoms import Extremum, Side, Unknowable
+from backtilt.risk.balls import KL, MOST, NO_BUDGET, Ball, KLRate
+from backtilt.risk.baselines.base import Baseline, bound_from
+from backtilt.risk.family import Family, Tilted
+from backtilt.risk.quantities import Mean, Quantity
+from backtilt.risk.results import Bound
+from backtilt.risk.search import Regime, Tilt, climb
+
+_SLACK, _KEPT = 1e-9, 12
+#: The largest c, times the quantity's range. A bound is within η/c of that tilt's mean.
+_STEEPEST = 1e11
+
+
+class Clock:
+    def __init__(self, seconds: float) -> None:
+        self._end, self._due = time.perf_counter() + seconds, math.inf
+
+    @contextmanager
+    def allowing(self, share: float) -> Iterator[None]:
+        """The block may take this share of the time that is left. Outside such blocks there is no limit."""
+        self._due = self._end - (1 - share) * max(self._end - time.perf_counter(), 0)
+        try:
+            yield
+        finally:
+            self._due = math.inf
+
+    def check(self) -> None:
+        if time.perf_counter() > self._due:
+            raise Unknowable("time ran out. Raise the time limit.")
+
+
+class TiltedBaseline(Baseline):
+    takes_rates = True
+
+    def __init__(self, family: Family, clock: Clock) -> None:
+        self._family, self._clock, self.note = family, clock, family.note
+        self.usual_ball = KLRate(0.0) if family.per else NO_BUDGET
+        self._searches: dict[Side, _Search] = {}
+        self._size, self._failure, self._both = 0.0, "", True
+
+    @property
+    def size(self) -> float:
+        return self._size
+
+    def prepare(self, quantity: Quantity, ball: Ball, count: int) -> None:
+        self._family.require(ball)
+        if not isinstance(ball, KL | KLRate):
+            raise InputError("ball", "a chain's budget is a relative entropy. Use --kl or --kl-rate (KL or KLRate).")
+        if not isinstance(quantity, Mean):
+            raise InputError(
+                "quantity",
+                f"a chain or a lattice has bounds on a mean only, not on the {quantity}. For a probability, make the "
+                "observable 1 where the event holds and 0 elsewhere.",
+            )
+        self._both = count > 2
+
+    def _bound(self, quantity: Quantity, ball: Ball, side: Side) -> Bound:
+        if self._failure:
+            raise Unknowable(self._failure)
+        with self._clock.allowing(0.5 if self._both and side < 0 else 1):
+            return self._extreme(ball, side).moved(self._family.origin)
+
+    def _extreme(self, ball: Ball, side: Side) -> Bound:
+        try:
+            mean, error, self._size, _ = self._family.centre
+        except Unknowable as failure:
+            self._failure = str(failure)
+            raise
+        family, budget = self._family.within(ball)
+        if budget or family.credit:
+            found = self._search(family, side).bound(budget)
+            if found is None:
+                found = self._search(self._family, side).unlimited()
+        else:
+            phase = None if ball.is_point else family.phase(side)
+            value, worst = (mean, lambda: family.model) if phase is None else (phase, None)
+            found = bound_from(Extremum(value, c=0.0), value - error, value + error, "rounding", worst)
+        return found
+
+    def _search(self, family: Family, side: Side) -> "_Search":
+        if side not in self._searches or self._searches[side].family is not family:
+            self._searches[side] = _Search(family, side)
+        return self._searches[side]
+
+
+class _Search:
+    """One side's tilts, as those of an upper bound. It keeps them from one budget to the next."""
+
+    limit, top = math.inf, Tilt(math.inf, math.inf)
+
+    def __init__(self, family: Family, side: Side) -> None:
+        self.family, self._side, self.spread = family, side, family.spread
+        self._centre, self._ceiling = side * family.centre.mean, side * family.limits[side > 0]
+        self._scale = min(family.span, self._ceiling - self._centre + family.centre.error)
+        self._last = _STEEPEST * family.unit / max(self._scale, 1e-180 * family.span, 1e-280)
+        self._seen: dict[float, Tilted] = {}
+
+    def at(self, c: float) -> Tilt:
+        c = min(c, self._last)
+        if c not in self._seen:
+            found = self.family.tilt(self._side * c)
+            if math.isnan(found.entropy + found.error) or math.isnan(found.mean):
+                raise Unknowable("the calculation overflowed. Rescale the observable, or lower the budget.")
+            self._seen[c] = found = found._replace(mean=self._side * found.mean)
+            if math.isfinite(found.entropy) and self._is_top(found.mean):
+                self._last = c
+        return Tilt(self._seen[c].entropy + self.family.credit, self._seen[c].mean)
+
+    def _is_top(self, mean: float) -> bool:
+        return self._ceiling - mean <= 1e-15 * (self._scale + abs(mean))
+
+    def bound(self, budget: float) -> Bound | None:
+        """None if K is infinite for every c."""
+        if not self._scale > 0:
+            return self._signed(Extremum(self._ceiling, regime="saturated"), self._ceiling, self._ceiling, None)
+        aim, failure = max(budget + self.family.credit, 1000 * self.family.centre.noise), None
+        try:
+            self._aim(aim)
+            climb(self, aim, _SLACK)
+        except Unknowable as error:
+            failure = str(error)
+        if not (failure or any(math.isfinite(each.entropy) for each in self._seen.values())):
+            return None
+        found = self._conclude(budget, failure)
+        self._forget(budget)
+        return found
+
+    def unlimited(self) -> Bound:
+        """The end of the quantity's range, for models that can earn any budget by waiting."""
+        found = self.bound(MOST)
+        if found is None or found.regime == "boundary":
+            note = "There is no bound: at this rate a model can put off the target for as long as it likes."
+            return replace(Bound.exact(self._side * math.inf, note), regime="infinite")
+        note = "At this rate a model can earn any budget by putting off the target."
+        return replace(found, find_worst=None, note=note)
+
+    def _aim(self, aim: float) -> None:
+        """Start the search where the nearest tilt says that it will end, as the cost grows like c²."""
+        if not self._seen:
+            self.at(math.sqrt(2 * min(aim, self.family.unit)) / self.family.spread)
+        credit = self.family.credit
+        misses = {
+            c: math.log(aim / cost) for c, each in self._seen.items() if 0 < (cost := each.entropy + credit) < MOST
+        }
+        if misses:
+            c = min(misses, key=lambda c: abs(misses[c]))
+            self.spread = math.sqrt(2 * aim) / (c * math.exp(min(max(misses[c] / 2, -10), 3)))
+
+    def _forget(self, budget: float) -> None:
+        order = sorted(self._seen)
+        place = sum(self._seen[c].entropy <= budget for c in order)
+        self._seen = {c: self._seen[c] for c in order[max(place - _KEPT // 2, 0) : place + _KEPT // 2]}
+
+    def _conclude(self, budget: float, failure: str | None) -> Bound:
+        known = {c: each for c, each in self._seen.items() if math.isfinite(each.entropy)}
+        beyond = min((c for c, each in self._seen.items() if each.entropy == math.inf), default=math.inf)
+        outer = {c: self._outer(c, budget) for c in known}
+        high = min([self._ceiling, *(value + known[c].error / c for c, value in outer.items())])
+        low = min(self._inner(known, budget, beyond), high)
+        if high == math.inf:
+            raise Unknowable(failure or "no tilt could be computed.")
+        spent = [c for c, each in known.items() if abs(each.entropy - budget) <= 1e-6 * (budget + self.family.credit)]
+        below = max((c for c, each in known.items() if each.entropy <= budget), default=None)
+        above = min((c for c, each in known.items() if each.entropy > budget), default=None)
+        regime: Regime = "interior"
+        if spent:
+            c = min(spent, key=lambda c: abs(known[c].entropy - budget))
+            value, worst = outer[c], partial(self.family.worst, known[c])
+        elif failure or below is None or (above is not None and above > 1.001 * below):
+            note = failure and f"The search stopped early: {failure}"
+            return replace(self._signed(Extremum((low + high) / 2), low, high, None), note=note)
+        elif above is not None:
+            c, regime, value = below, "mixture", min(outer[below], outer[above])
+            share = (budget - known[c].entropy) / (known[above].entropy - known[c].entropy)
+            worst = partial(self.family.mixture, known[c], known[above], share)
+        elif beyond < math.inf:
+            return self._signed(Extremum(min(outer.values()), regime="boundary", c=below), low, high, None)
+        else:
+            c, regime, value, worst = math.inf, "saturated", known[below].mean, partial(self.family.worst, known[below])
+            if self._is_top(value):
+                low = high = self._ceiling
+        return self._signed(Extremum(value, regime=regime, c=c), low, high, worst)
+
+    def _outer(self, c: float, budget: float) -> float:
+        entropy, mean, _, _ = self._seen[c]
+        spare = budget - entropy
+        if c == self._last and self._ceiling < math.inf:  # no probability in a float costs more than 750 nats
+            spare = min(spare, 1000 * (self.family.unit + abs(entropy)))
+        return mean + spare / c
+
+    def _inner(self, known: dict[float, Tilted], budget: float, beyond: float) -> float:
+        points = [(each.entropy, each.mean - each.error / c) for c, each in known.items()]
+        points.append((0.0, self._centre - self.family.centre.error))
+        cheap, dear = ([point for point in points if (point[0] > budget) == over] for over in (False, True))
+        # While K is finite, a further nat moves the mean by at least 1/c.
+        values = [mean + (budget - cost) / beyond for cost, mean in cheap]
+        values += [m + (far - m) * ((budget - cost) / (more - cost)) for cost, m in cheap for more, far in dear]
+        return max(values)
+
+    def _signed(self, found: Extremum, low: float, high: float, worst: Callable[[], Any] | None) -> Bound:
+        side, value = self._side, min(max(found.value, low), high)
+        found = replace(found, value=side * value + 0.0, c=found.c and side * found.c)
+        low, high = sorted((side * low + 0.0, side * high + 0.0))
+        return bound_from(found, low, high, "rounding", worst and np.errstate(all="ignore")(worst))
