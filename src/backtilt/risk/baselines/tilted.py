@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from backtilt.errors import InputError
+from backtilt.estimate import Parts
 from backtilt.risk.atoms import Extremum, Side, Unknowable
 from backtilt.risk.balls import KL, MOST, NO_BUDGET, Ball, KLRate
 from backtilt.risk.baselines.base import Baseline, bound_from
@@ -75,7 +76,7 @@ class TiltedBaseline(Baseline):
         if self._failure:
             raise Unknowable(self._failure)
         with self._clock.allowing(0.5 if self._both and side < 0 else 1):
-            return self._extreme(ball, side).moved(self._family.origin)
+            return _shifted(self._extreme(ball, side), self._family.origin)
 
     def _extreme(self, ball: Ball, side: Side) -> Bound:
         try:
@@ -98,6 +99,15 @@ class TiltedBaseline(Baseline):
         if side not in self._searches or self._searches[side].family is not family:
             self._searches[side] = _Search(family, side)
         return self._searches[side]
+
+
+def _shifted(found: Bound, origin: float) -> Bound:
+    """Unless the bound is exact, its interval is widened by the rounding of its last sums."""
+    if found.value is None or found.low is None or found.high is None or found.low == found.high:
+        return found.moved(origin)
+    room = 2 * math.ulp(abs(found.value) + abs(origin))
+    parts = Parts(rounding=found.half_width + room)
+    return replace(found, low=found.low - room, high=found.high + room, parts=parts).moved(origin)
 
 
 class _Search:
@@ -173,7 +183,7 @@ class _Search:
         beyond = min((c for c, each in self._seen.items() if each.entropy == math.inf), default=math.inf)
         outer = {c: self._outer(c, budget) for c in known}
         high = min([self._ceiling, *(value + known[c].error / c for c, value in outer.items())])
-        low = min(self._inner(known, budget, beyond), high)
+        low, high = sorted((min(self._inner(known, budget, beyond), self._ceiling), high))
         if high == math.inf:
             raise Unknowable(failure or "no tilt could be computed.")
         spent = [c for c, each in known.items() if abs(each.entropy - budget) <= 1e-6 * (budget + self.family.credit)]

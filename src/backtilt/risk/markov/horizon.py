@@ -5,15 +5,17 @@ Taylor series of exp(Δ (G + c f + s)), with s so large that no term is negative
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, cached_property
-from itertools import islice
+from itertools import accumulate
 
 import numpy as np
+from scipy import sparse
 
 from backtilt.errors import InputError
 from backtilt.models.arguments import number
 from backtilt.models.chains import Chain, VaryingChain
+from backtilt.models.graphs import reached
 from backtilt.models.paths import Horizon
 from backtilt.risk.atoms import log_sum
 from backtilt.risk.balls import Ball
@@ -23,8 +25,10 @@ from backtilt.risk.markov.logs import Weighted, chained
 from backtilt.risk.markov.systems import EPS
 from backtilt.risk.markov.walks import Walk
 
-#: The mean number of terms in a step of continuous time, and the number in the step that is squared.
-_STRIDE, _TERMS = 400, 20
+#: A step changes log h by at most `_STRIDE`, and in discrete time has at most `_BLOCK` moves.
+_STRIDE, _BLOCK = 300, 32
+#: The terms in the series for the short step that is squared.
+_TERMS = 20
 _MAX_SQUARED, _MAX_STORED = 2000, 50_000_000
 
 
@@ -32,8 +36,9 @@ class HorizonFamily(Averages):
     def __init__(self, quantity: Horizon, check: Callable[[], None]) -> None:
         super().__init__(quantity.values, quantity.visited, quantity.horizon)
         self.model, self._horizon = quantity.chain, quantity.horizon
-        self._walk = Walk(quantity.chain, quantity.visited, check)
-        self._values, self._start = self.values[quantity.visited], quantity.start[quantity.visited]
+        states = reached(quantity.chain.jumps, quantity.start > 0)  # some only after the end, where no value counts
+        self._walk, self._start = Walk(quantity.chain, states, check), quantity.start[states]
+        self._values = np.where(np.isin(states, quantity.visited), self.values[states], 0)
         self.spread = self.span / math.sqrt(1 + self._horizon * float(self._walk.exits.mean())) / 2
 
     def within(self, ball: Ball) -> tuple[Family, float]:
@@ -56,12 +61,14 @@ class HorizonFamily(Averages):
         logs = logs + np.log(self._start)
         weights = np.exp(logs - logs.max())
         mean, cumulant = float(weights @ means / weights.sum()), log_sum(logs)
-        return Tilted(c * mean - cumulant, mean, 8 * EPS * (paths.work(self._horizon) + abs(cumulant)), c)
+        return Tilted(c * mean - cumulant, mean, 12 * EPS * (paths.work(self._horizon) + abs(cumulant)), c)
 
     def worst(self, tilted: Tilted) -> VaryingChain:
         walk, horizon, paths = self._walk, self._horizon, _Paths(self._walk, self._values, tilted.state)
         start = np.log(self._start) + paths.over(horizon).logs
-        history = cache(lambda: [each.logs for each, _ in islice(paths.steps(1.0), int(horizon))])
+        end = Weighted(*np.zeros((2, walk.size)))
+        steps = lambda: accumulate(range(int(horizon)), lambda after, _: paths.step(after, 1), initial=end)
+        history = cache(lambda: [each.logs for each in steps()])
 
         @np.errstate(all="ignore")
         def at(time: float) -> Chain:
@@ -72,7 +79,7 @@ class HorizonFamily(Averages):
             if left == 0:  # the quantity does not see this move
                 return self.model
             stored = walk.discrete and horizon * (walk.size + 1000) < _MAX_STORED
-            weights = history()[int(left) - 1] if stored else paths.over(left).logs
+            weights = history()[int(left)] if stored else paths.over(left).logs
             return walk.as_chain(walk.motion(weights), start)
 
         return VaryingChain(walk.whole_law(start), horizon, at)
@@ -101,58 +108,72 @@ class _Paths:
         products = math.log2(terms + walk.size) + (0 if walk.discrete else _TERMS)
         # Roughly, the times of the two ways in nanoseconds.
         squaring = products * (0.2 * walk.size**3 + 80 * walk.size**2 + 1e5)
-        if walk.size <= _MAX_SQUARED and squaring < terms * (3 * walk.kernel.matrix.nnz + 80 * walk.size + 5e4):
+        if walk.size <= _MAX_SQUARED and squaring < terms * (3 * walk.kernel.matrix.nnz + 10 * walk.size + 2e4):
             return self._squared(time)
-        count = int(time) if walk.discrete else math.ceil(time * self._pace / _STRIDE)
-        return self._stepped(count, time / count)
+        return self._stepped(time)
 
-    def _stepped(self, count: int, length: float) -> Weighted:
-        level = gained = 0.0
-        before = Weighted(*np.zeros((2, self._walk.size)))
-        for done, (now, growth) in enumerate(self.steps(length), 1):
-            level += growth
-            if done == count:
-                break
+    def _stepped(self, time: float) -> Weighted:
+        now = Weighted(*np.zeros((2, self._walk.size)))
+        if self._walk.discrete:
+            length: float = max(int(min(_STRIDE / (np.ptp(self._potential) + 1e-9), _BLOCK)), 1)
+            count, now = int(time // length), self.step(now, time % length)
+        else:
+            count = math.ceil(time * self._pace / _STRIDE)
+            length = time / count
+        level, allowed = 0.0, 4 * EPS * self.work(time)
+        for left in reversed(range(count)):
+            level += (top := float(now.logs.max()))
+            before = Weighted(now.logs - top, now.means)
+            now = self.step(before, length)
+            growth, gain = now.logs - before.logs, now.means - before.means
             # Once a step does the same in every state, so do all the others.
-            if done % 16 == 0 and all(
-                np.ptp(a - b) <= 4 * EPS * np.abs(a).max() for a, b in zip(now, before, strict=True)
-            ):
-                level, gained = (
-                    level + (count - done) * growth,
-                    (count - done) * float(np.mean(now.means - before.means)),
-                )
-                break
-            before = now
-        return Weighted(now.logs + level, now.means + gained)
+            if left * np.ptp(growth) <= allowed:
+                means = now.means + left * gain.mean()
+                size = time * np.abs(self._values).max() if self._potential.any() else means.min()
+                if left * np.ptp(gain) <= allowed * size:
+                    return Weighted(now.logs + level + left * growth.mean(), means)
+        return Weighted(now.logs + level, now.means)
 
-    def steps(self, length: float) -> Iterator[tuple[Weighted, float]]:
-        """For one step, two steps and so on: weights scaled to at most 1, and the logarithm of the last factor."""
-        now = Weighted(self._potential, self._values)
-        if not self._walk.discrete:
-            now = self._step(Weighted(*np.zeros((2, self._walk.size))), length)
-        while True:
-            top = float(now.logs.max())
-            now = Weighted(now.logs - top, now.means)
-            yield now, top
-            now = self._step(now, length)
+    def step(self, after: Weighted, length: float) -> Weighted:
+        """In floats, on the ratio of h to what it was, which a step of the length in use keeps in range."""
+        walk, kernel = self._walk, self._walk.kernel
+        walk.check()
+        if length == 0:
+            return after
+        if walk.discrete and length == 1:
+            moved = kernel.weigh(*after) + Weighted(after.logs + walk.log_stay, after.means)
+            return Weighted(moved.logs + self._potential, moved.means + self._values)
+        entries, top = kernel.logs + after.logs[kernel.columns] - after.logs[kernel.rows], float(self._potential.max())
+        if not walk.discrete:
+            matrix = kernel.holding(np.exp(entries)) + sparse.diags_array(np.exp(self._own.logs))
+            weights, slopes = self._series(matrix * length, after.means, length)
+            return Weighted(after.logs + np.log(weights) - length * self._shift, slopes / weights)
+        entries += self._potential[kernel.rows] - top
+        matrix = kernel.holding(np.exp(entries)) + sparse.diags_array(np.exp(self._own.logs - top))
+        weights, slopes = np.ones(walk.size), after.means
+        for _ in range(int(length)):
+            walk.check()
+            weights = matrix @ weights
+            slopes = matrix @ slopes + self._values * weights
+        return Weighted(after.logs + np.log(weights) + length * top, slopes / weights)
 
-    def _step(self, after: Weighted, length: float) -> Weighted:
-        if self._walk.discrete:
-            return self._term(after)
-        whole, term, order = after, after, 0
-        while order < length * self._pace or (term.logs - whole.logs).max() > -41:
+    def _series(self, matrix: sparse.csr_array, means: np.ndarray, length: float) -> tuple[np.ndarray, np.ndarray]:
+        """The exponential of a matrix times a vector of ones, and its derivative in c."""
+        term, slope, gains, order = np.ones(len(means)), means, length * self._values, 0
+        weights, slopes = term.copy(), slope.copy()
+        while (
+            order < length * self._pace or order % 8 or (term / weights).max() > 1e-18 or self._spreads(slope, slopes)
+        ):
+            self._walk.check()
             order += 1
-            term = self._term(term)
-            term.logs[:] += math.log(length / order)
-            whole += term
-        return Weighted(whole.logs - length * self._shift, whole.means)
+            term, slope = matrix @ term / order, (matrix @ slope + gains * term) / order
+            weights += term
+            slopes += slope
+        return weights, slopes
 
-    def _term(self, after: Weighted) -> Weighted:
-        self._walk.check()
-        moved = self._walk.kernel.weigh(*after)
-        if self._walk.discrete:
-            moved = Weighted(moved.logs + self._potential, moved.means + self._values)
-        return moved + Weighted(after.logs + self._own.logs, after.means + self._own.means)
+    def _spreads(self, slope: np.ndarray, slopes: np.ndarray) -> bool:
+        """Whether the baseline's mean still lacks a part that is small, but is all there is in some state."""
+        return not self._potential.any() and bool((slope > 1e-18 * slopes + 1e-300).any())
 
     def _squared(self, time: float) -> Weighted:
         walk, size = self._walk, self._walk.size
@@ -161,11 +182,10 @@ class _Paths:
             power = Weighted(power.logs + self._potential[:, None], power.means + self._values[:, None])
         for matrix, diagonal in zip(power, self._own, strict=True):
             np.fill_diagonal(matrix, diagonal)
-        if walk.discrete:
-            count, found = int(time) - 1, Weighted(self._potential[:, None], self._values[:, None])
-        else:
+        count, found = int(time), Weighted(*np.zeros((2, size, 1)))
+        if not walk.discrete:
             count = 2 ** math.ceil(math.log2(max(2 * time * self._pace, 2 * size)))
-            power, found = self._exponential(power, time / count), Weighted(np.zeros((size, 1)), np.zeros((size, 1)))
+            power = self._exponential(power, time / count)
         while count:
             walk.check()
             count, odd = divmod(count, 2)

@@ -20,7 +20,7 @@ class Weighted(NamedTuple):
     means: np.ndarray
 
     def __add__(self, other: Any) -> Any:
-        logs = np.logaddexp(self.logs, other.logs)
+        logs = log_add(self.logs, other.logs)
         level = finite(logs)
         mine, theirs = np.exp(self.logs - level), np.exp(other.logs - level)
         return Weighted(logs, _ratio(mine * self.means + theirs * other.means, mine + theirs))
@@ -29,6 +29,14 @@ class Weighted(NamedTuple):
 def finite(logs: np.ndarray) -> np.ndarray:
     """Something that can be subtracted from these logarithms, even from −∞."""
     return np.maximum(logs, -1e300)
+
+
+def log_add(first: np.ndarray, second: Any) -> np.ndarray:
+    """For long arrays. NumPy's logaddexp does not use vector instructions, and takes three times as long."""
+    larger, terms = np.maximum(first, second), np.minimum(first, second)
+    terms -= finite(larger)
+    larger += np.log1p(np.exp(terms, out=terms), out=terms)
+    return larger
 
 
 def log_difference(larger: Any, smaller: Any) -> Any:

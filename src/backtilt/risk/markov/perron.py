@@ -8,9 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import linalg
 
 from backtilt.risk.atoms import Unknowable, normalised
-from backtilt.risk.markov.logs import Kernel
+from backtilt.risk.markov.logs import Kernel, log_add
 from backtilt.risk.markov.reduction import Divergent
 from backtilt.risk.markov.systems import EPS, SMALL
 from backtilt.risk.markov.walks import Walk
@@ -74,24 +75,49 @@ class Perron:
         self, kernel: Kernel, logs: np.ndarray, potential: np.ndarray, enough: float
     ) -> tuple[np.ndarray, float, float] | None:
         """The eigenvector with limits for λ, by power iteration. None if that is slow."""
-        walk, before = self.walk, math.inf
+        walk, before, leaps = self.walk, math.inf, 0
         own = walk.log_stay + potential
         while True:
             for _ in range(STRETCH):
                 walk.check()
                 onward = kernel(logs) - logs
-                rates = np.logaddexp(onward + potential, own) if walk.discrete else np.exp(onward) + own
+                rates = log_add(onward + potential, own) if walk.discrete else np.exp(onward) + own
                 low, high = float(rates.min()), float(rates.max())
                 if high - low <= enough * walk.pace + self._floor(logs, potential):
                     return logs, low, high
                 if walk.discrete:
-                    logs = logs + np.logaddexp(rates, math.log(IDLE) + (low + high) / 2)
+                    logs = logs + log_add(rates, math.log(IDLE) + (low + high) / 2)
                 else:
                     logs = logs + np.log(rates + (IDLE * walk.pace - own.min()))
                 logs -= logs.max()
-            if not high - low < FALL * before:
-                return None
+            if not high - low < FALL**2 * before:
+                if (leaps := leaps + 1) > 3 or (leapt := self._leap(kernel, logs, potential)) is None:
+                    return None
+                logs, high = leapt, math.inf
             before = high - low
+
+    def _leap(self, kernel: Kernel, logs: np.ndarray, potential: np.ndarray) -> np.ndarray | None:
+        """A better eigenvector by Arnoldi's method, which a few slow modes do not hold up."""
+        walk = self.walk
+        entries, own = kernel.logs + logs[kernel.columns] - logs[kernel.rows], walk.log_stay + potential
+        if walk.discrete:
+            entries += potential[kernel.rows]
+            top = max(entries.max(), own.max())
+            entries, own = entries - top, np.exp(own - top)
+        elif entries.max() > 200:
+            return None
+        matrix = kernel.holding(np.exp(entries, out=entries))
+
+        def product(vector: np.ndarray) -> np.ndarray:
+            walk.check()
+            return matrix @ vector + own * vector
+
+        operator, start = linalg.LinearOperator(matrix.shape, product, dtype=float), np.ones(walk.size)
+        try:
+            vector = np.abs(linalg.eigs(operator, 1, which="LR", v0=start, ncv=20, maxiter=12, tol=1e-13)[1][:, 0])
+        except linalg.ArpackError:
+            return None
+        return logs + np.log(np.maximum(vector / vector.max(), 1e-14))
 
     def _by_cycles(self, potential: np.ndarray) -> Root:
         """λ is the rate of discount at which the excursions from a state have the total weight 1.

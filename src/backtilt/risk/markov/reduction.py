@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtilt.risk.markov.logs import group_sums, log_difference, log_product
+from backtilt.risk.markov.logs import group_sums, log_add, log_difference, log_product
 
 #: Limits on the states that are left for dense elimination, and on the products made before it.
 _MAX_DENSE, _MAX_PRODUCTS = 3000, 40_000_000
@@ -187,11 +187,11 @@ class Reduction:
 
 def _passed(own: np.ndarray, theirs: np.ndarray, rates: np.ndarray, edges: _Edges) -> np.ndarray:
     """What the states that stay have, with what is passed to them from those that go."""
-    return np.logaddexp(own, group_sums(rates + theirs[edges.inner], edges.outer, len(own)))
+    return log_add(own, group_sums(rates + theirs[edges.inner], edges.outer, len(own)))
 
 
 def _add(logs: np.ndarray, more: np.ndarray) -> None:
-    np.logaddexp(logs, more, out=logs)
+    logs[:] = log_add(logs, more) if logs.size > 400 else np.logaddexp(logs, more)
 
 
 def _solve_dense(factors: np.ndarray, logs: np.ndarray) -> np.ndarray:

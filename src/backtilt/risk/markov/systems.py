@@ -197,6 +197,9 @@ class System:
         if solve:
             bounds = solve(residuals + 4 * EPS * ratios)[shown] / ratios[shown]
             error += float(bounds.max()) if bounds.min() >= 0 else math.inf
+            # Beyond a barrier that underflows there may be a well that is deeper still.
+            if not (shown.all() or 0 < (visits := solve(np.ones(len(ratios)))).min() <= visits.max() < 1e13):
+                error = math.inf
         return Solved(logs, math.log(residual + 4 * EPS) + self._diagonal.hold, error)
 
 
