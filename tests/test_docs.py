@@ -2,6 +2,7 @@ import math
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -41,6 +42,22 @@ def test_the_basket_put_example():
     assert found.baseline.high < found.alternative.value.value < found.upper.low
     assert (names["drift"] < 0).all()
     assert names["paths"].payoffs.mean() == pytest.approx(found.upper.value, rel=0.1)
+
+
+def test_the_queue_example():
+    names = run_example("docs/chains.md")
+    slower = np.array(0.8 / 0.9) ** np.arange(31)
+    slower /= slower.sum()
+    assert names["budget"] == pytest.approx((1 - slower[0]) * (0.9 * math.log(0.9) + 0.1))
+    assert names["mean"].baseline.value < slower @ np.arange(31) < names["mean"].upper.value
+    assert names["full"].baseline.value < slower[-1] < names["full"].upper.value
+    assert names["overflow"].baseline.value < 0.125 / (1.125**30 - 1) < names["overflow"].upper.value
+
+
+def test_the_mean_field_example():
+    band = run_example("docs/lattices.md")["band"]
+    assert band[2.0] == pytest.approx((-0.9844002613, 0.9844002613))
+    assert band[0.5][1] < band[1.0][1] < band[1.2][1] < band[2.0][1]
 
 
 def test_links_between_pages_lead_somewhere():

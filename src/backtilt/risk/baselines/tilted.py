@@ -117,7 +117,7 @@ class _Search:
 
     def __init__(self, family: Family, side: Side) -> None:
         self.family, self._side, self.spread = family, side, family.spread
-        self._centre, self._ceiling = side * family.centre.mean, side * family.limits[side > 0]
+        self._centre, self._ceiling = side * (family.phase(side) or family.centre.mean), side * family.limits[side > 0]
         self._scale = min(family.span, self._ceiling - self._centre + family.centre.error)
         self._last = _STEEPEST * family.unit / max(self._scale, 1e-180 * family.span, 1e-280)
         self._seen: dict[float, Tilted] = {}
