@@ -51,8 +51,8 @@ class SpinChainFamily(StationaryFamily):
     def centre(self) -> Centre:
         """Where two phases nearly tie, rounding acts as a small field would. The error allows for that."""
         found, noise = self._own, self._own.root.error
-        nudge, mean = 64 * noise / (self.span or 1), found.mean(self.values)
-        error = max(abs(self.regime(side * nudge).mean(self.values) - mean) for side in (1, -1))
+        means = [self.regime(side * 64 * noise / (self.span or 1)).mean(self.values) for side in (1, -1)]
+        mean, error = (means[0] + means[1]) / 2, abs(means[0] - means[1]) / 2
         size = 2 * min(found.mean(np.maximum(side * self.values, 0)) for side in (1, -1))
         return Centre(mean, error + 64 * EPS * (abs(mean) + size), size, noise)
 

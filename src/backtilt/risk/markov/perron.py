@@ -125,14 +125,9 @@ class Perron:
         Newton's method on that equation gives rates that are attained, and so are never above λ. It is quick from a
         state that the weighted chain visits often. A divergent sum shows that the rate is too low, and a better state.
         """
-        known = [float(law @ potential) + cost for law, cost in self._laws]
-        low, high = max([float((potential + self.walk.log_stay).max()), *known]), float(potential.max())
-        least = float(
-            (potential + np.log1p(-self.walk.leaks) if self.walk.discrete else potential - self.walk.leaks).min()
-        )
-        low, noise, failures = max(low, least, float(potential.min()) - 750 * self.walk.pace), 0.0, 0
-        level = low
-        for _ in range(400):
+        low, high = self._least(potential), float(potential.max())
+        level, noise, failures = low, 0.0, 0
+        for attempt in range(400):
             try:
                 cycle = self._cycle(potential, level)
             except Divergent as error:
@@ -142,19 +137,24 @@ class Perron:
                 if failures > 1 or level < low:
                     level = low + max((high - low) * min(2.0 ** (failures - 6), 0.5), noise)
                 continue
-            found, failures = cycle.root, 0
+            found, failures, self._weights = cycle.root, 0, cycle.root.weights
             high, noise = min(high, cycle.upper), found.error
-            low = min(max(low, found.growth), high)
-            if high - found.growth <= 2 * noise and abs(level - found.growth) <= 4 * noise:
+            enough = noise * max(2, 1.2 ** (attempt - 20))  # rounding may be more than was reckoned
+            if max(high - found.growth, abs(level - found.growth)) <= enough:
                 return found._replace(error=max(high - found.growth, 0) + noise)
-            self._weights = found.weights
-            if cycle.visits.max() > cycle.visits[self._pin] + 1:
-                self._pin = int(cycle.visits.argmax())
-            elif high - low <= 2 * noise < low - found.growth:  # λ belongs to a well that these cycles do not see
-                level = found.growth + noise / 2
-                continue
-            level = low + noise / 2
+            low = min(max(low, found.growth - noise), high)
+            moves = cycle.visits.max() > cycle.visits[self._pin] + 1
+            self._pin = int(cycle.visits.argmax()) if moves else self._pin
+            # If λ is pinned down but these cycles fall short of it, it belongs to a well that a lower rate reveals.
+            level = (max(low, found.growth) if moves or level - low > enough else found.growth) + noise / 2
         raise Unknowable("the chain's growth rate did not settle.")
+
+    def _least(self, potential: np.ndarray) -> float:
+        """The best of the rates that earlier answers, staying in one state and the least row sum give."""
+        walk = self.walk
+        kept = np.log(np.exp(walk.log_stay) + walk.kernel.matrix.sum(axis=1)) if walk.discrete else -walk.leaks
+        known = [float(law @ potential) + cost for law, cost in self._laws]
+        return max(float((potential + walk.log_stay).max()), float((potential + kept).min()) - 4 * EPS, *known)
 
     def _cycle(self, potential: np.ndarray, level: float) -> _Cycle:
         walk, pin = self.walk, self._pin
