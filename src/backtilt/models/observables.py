@@ -63,3 +63,11 @@ def finite(key: str, function: Observable | None, points: np.ndarray) -> np.ndar
         row = np.argwhere(~np.isfinite(values))[0][0]
         raise InputError(key, f"gives {values[row]} at {points[row]}. It must be finite wherever the model goes.")
     return values
+
+
+def each_number(key: str, function: Observable | None, points: np.ndarray) -> np.ndarray:
+    """A function from one number to one number, at an array of any shape."""
+    values = apply(key, function, points.ravel()) if points.size else points
+    if values.size != points.size:
+        raise InputError(key, f"must give one number for one number, got {describe(values.shape[1:])}.")
+    return values.reshape(points.shape)
