@@ -152,7 +152,16 @@ def test_control_characters_in_a_file_do_not_reach_the_terminal(tmp_path):
 
 def test_examples_are_listed_and_print_as_files_that_load(tmp_path):
     names = [line.split()[0] for line in run("examples").stdout.partition("\n\n")[0].splitlines()]
-    assert names == ["allen-cahn", "basket-option", "basket-put", "control", "default-risk", "hjb"]
+    assert names == [
+        "allen-cahn",
+        "basket-option",
+        "basket-put",
+        "control",
+        "default-risk",
+        "hjb",
+        "mean-field",
+        "queue",
+    ]
     (tmp_path / "copy.toml").write_text(run("examples", "control").stdout)
     assert bt.read_problem(tmp_path / "copy.toml").process.dim == 20
     unknown = run("examples", "controll")

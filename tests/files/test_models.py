@@ -94,8 +94,7 @@ def test_an_example_becomes_a_problem():
         ('name = "multivariate_normal"\ncov = [[1, 2], [2, 1]]', "[distribution] cov: is not positive"),
         ("", "[distribution]: needs values"),
         ("values = [0, 1]\n[process]", "process: does not go beside [distribution]"),
-        ("[chain]", "[chain]: is not supported"),
-        ("[lattice]", "[lattice]: is not supported"),
+        ("[chain]", "chain: does not go beside [distribution]. Give each model"),
     ],
 )
 def test_a_fault_names_the_file_and_the_key(text, message):
@@ -124,7 +123,7 @@ def test_an_option_that_does_not_suit_the_file_is_named(source, options, message
     assert str(caught.value).startswith(message)
 
 
-@pytest.mark.parametrize("name", ["s.csv", "f.toml"])
+@pytest.mark.parametrize("name", ["s.csv", "f.toml", "queue", "mean-field"])
 def test_what_cannot_be_solved_points_to_bound(name):
     with pytest.raises(bt.InputError, match="backtilt bound"):
         bt.read_problem(name)

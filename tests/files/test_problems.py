@@ -167,8 +167,12 @@ def test_an_unknown_setting_or_source_gets_the_nearest_name(read):
 
 
 @pytest.mark.parametrize("name", examples())
-def test_every_example_loads_in_any_dimension(name):
+def test_every_example_starts_with_its_summary(name):
     assert example_text(name).startswith("# ")
+
+
+@pytest.mark.parametrize("name", sorted(examples().keys() - {"queue", "mean-field"}))
+def test_every_example_of_a_problem_loads_in_any_dimension(name):
     assert bt.read_problem(name, dim=3).process.dim == 3
 
 

@@ -18,22 +18,26 @@ Budgets = list[float] | None
 def bound(
     source: Annotated[
         str,
-        typer.Argument(metavar="FILE|EXAMPLE", help="A table of samples, a distribution file or a problem file."),
+        typer.Argument(
+            metavar="FILE|EXAMPLE", help="A table of samples, or a file with a distribution, chain, lattice or problem."
+        ),
     ],
     kl: Annotated[Budgets, Option(metavar="ETA", help="Relative entropy, in nats. Repeat it for a curve.")] = None,
+    kl_rate: Annotated[
+        Budgets, Option(metavar="ETA", help="Relative entropy per unit of time, or per site. One --kl adds to it.")
+    ] = None,
     chi2: Annotated[Budgets, Option(metavar="B", help="χ² divergence.")] = None,
     renyi: Annotated[Budgets, Option(metavar="B", help="Rényi divergence of --order (default 2).")] = None,
     cressie_read: Annotated[Budgets, Option(metavar="B", help="Cressie-Read divergence of --order.")] = None,
     all_renyi: Annotated[Budgets, Option(metavar="B", help="Every Rényi divergence over its order.")] = None,
     wasserstein: Annotated[Budgets, Option(metavar="R", help="Wasserstein distance of --order (default 1).")] = None,
-    kl_rate: Annotated[Budgets, Option(hidden=True)] = None,
     order: Annotated[float | None, Option(metavar="K", help="The order of the divergence or distance.")] = None,
     curve: Annotated[int | None, Option(metavar="N", help="N budgets, up to the one given.")] = None,
-    against: Annotated[str | None, Option(metavar="FILE", help="The budget that holds this distribution.")] = None,
+    against: Annotated[str | None, Option(metavar="FILE", help="The budget that holds this other model.")] = None,
     drift: Annotated[str | None, Option(metavar="FORMULA", help="The budget that holds this other drift.")] = None,
     reach: Annotated[float | None, Option(metavar="VALUE", help="Find the least budget that gets there.")] = None,
     ball: Annotated[
-        str | None, Option(metavar="NAME", help="With --reach or --against: kl (default), chi2, renyi, ...")
+        str | None, Option(metavar="NAME", help="With --reach or --against: kl, kl-rate, chi2, renyi, ...")
     ] = None,
     quantity: Annotated[
         str,
@@ -53,7 +57,9 @@ def bound(
     decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark, where it is in doubt.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
     independent: Annotated[bool, Option("--independent", help="The rows do not depend on one another.")] = False,
-    observable: Annotated[str | None, Option(metavar="FORMULA", help="A function of a draw x to bound.")] = None,
+    observable: Annotated[
+        str | None, Option(metavar="FORMULA", help="What to bound: a function of a draw x, or of a chain's states i.")
+    ] = None,
     worst: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the worst-case models there.")] = None,
     settings: options.Settings = None,
     rtol: options.Rtol = None,
@@ -66,9 +72,11 @@ def bound(
 
     The exit code is 0, or 2 for bad input, or 3 if an estimate is unreliable.
     """
-    from backtilt.cli import questions, worst_cases
+    from backtilt.cli import questions, worst_cases, worst_tables
+    from backtilt.cli.budgets import Budget
+    from backtilt.cli.subjects import Subject
     from backtilt.cli.verdict import bounds_in, summarise
-    from backtilt.files.models import read_model
+    from backtilt.files.models import read_alternative, read_model
     from backtilt.files.naming import naming
 
     run: dict[str, Any] = {"rtol": rtol, "atol": atol, "time_limit": time_limit, "seed": seed}
@@ -80,31 +88,33 @@ def bound(
         "aversion": aversion,
         "outer": outer or None,
     }
-    budgets = {"kl": kl, "chi2": chi2, "renyi": renyi, "cressie_read": cressie_read, "all_renyi": all_renyi}
-    budgets |= {"wasserstein": wasserstein, "kl_rate": kl_rate}
+    budgets = {"kl": kl, "kl_rate": kl_rate, "chi2": chi2, "renyi": renyi, "cressie_read": cressie_read}
+    budgets |= {"all_renyi": all_renyi, "wasserstein": wasserstein}
     with refusing_bad_input():
         with naming(source), options.as_flags(*details, "quantity", "order"):
             changes, asked = options.changes(settings), questions.quantity(quantity, details)
-            budget = questions.Budget(budgets, {"reach": reach, "against": against, "drift": drift}, ball, order, curve)
-            worst_cases.require_writable(worst, [source, against])
+            budget = Budget(budgets, {"reach": reach, "against": against, "drift": drift}, ball, order, curve)
+            worst_tables.require_writable(worst, [source, against])
         table: dict[str, Any] = {"weights": weights, "decimal": decimal, "sheet": sheet, "independent": independent}
         count = len(column) if column and observable else 2 if isinstance(asked, bt.Correlation) else 1
         read = read_model(
             source, columns=column or (), count=count, observable=observable, settings=changes, drift=drift, **table
         )
-        other = None if against is None else read_model(against).model
+        other = None if against is None else read_alternative(against)
         renamed = {"ball": budget.key, "value": "reach", "alternative": "against", "baseline": "against"}
         with naming(source), options.as_flags(*run, "quantity", "order", "drift", **renamed):
+            budget.require_suiting(read.model)
             with progress_bar(time_limit) as run["progress"]:
                 if reach is not None:
                     found = bt.reverse_stress(read.model, reach, asked, budget.ball, **run)
                 else:
                     found = bt.bounds(read.model, budget.around(read, other), asked, **run)
-                models = {} if worst is None else worst_cases.gather(found)
-            written = None if worst is None else worst_cases.write(worst, models)
+                models = worst_cases.gather(found) if worst or isinstance(read.model, bt.Ising) else {}
+            written = None if worst is None else worst_tables.write(worst, models, read.model)
+    subject = Subject(read)
     if as_json:
-        print(strict_json(found.to_dict() | {"read": read.description, "worst": worst_cases.to_dict(models)}))
+        print(strict_json(subject.to_dict(found) | {"worst": worst_cases.to_dict(models)}))
     else:
-        print(summarise(found, read.description, worst_cases.describe(models, written)))
+        print(summarise(found, subject, worst_cases.describe(models, written)))
     if any(each.status == "unreliable" for each in bounds_in(found)):
         raise typer.Exit(UNRELIABLE)

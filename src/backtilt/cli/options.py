@@ -11,7 +11,11 @@ from backtilt.errors import InputError
 
 Settings = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Change dim, horizon or a parameter. Can be repeated."),
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change a parameter, dim, horizon, or a chain's or lattice's key. Can be repeated.",
+    ),
 ]
 Rtol = Annotated[float | None, Option(metavar="R", help="Relative half-width to reach.  [default: 0.001]")]
 Atol = Annotated[float | None, Option(metavar="A", help="Absolute half-width that is enough.")]

@@ -39,9 +39,8 @@ def solve(
 
     The exit code is 0, or 2 for bad input, or 3 if the estimate is unreliable.
     """
-    from backtilt.cli.summary import summarise
+    from backtilt.files.document import open_problem
     from backtilt.files.naming import naming
-    from backtilt.files.problems import read_problem
 
     run: dict[str, Any] = {"rtol": rtol, "atol": atol, "time_limit": time_limit, "seed": seed}
     classic = {
@@ -56,7 +55,11 @@ def solve(
     with refusing_bad_input():
         with naming(source):
             changes = options.changes(settings)
-        problem = read_problem(source, **changes)
+            path, data = open_problem(source)
+            from backtilt.cli.summary import summarise  # these import JAX, which a file that is refused does not need
+            from backtilt.files.problems import build_problem
+
+            problem, _ = build_problem(path, data, changes)
         with naming(source), options.as_flags("method", *run, *classic):
             solution, interrupted = _run(problem, _method(method, classic), run)
     if interrupted:

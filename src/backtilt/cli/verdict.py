@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backtilt.cli.output import labelled, printable
+from backtilt.cli.subjects import Subject
 from backtilt.estimate import Estimate
 from backtilt.risk.results import Bound, Bounds, Curve, Stress
 
@@ -18,6 +19,7 @@ _KINDS = {
 _REGIMES = {
     "saturated": "This is the end of the range: a larger budget moves it no further.",
     "boundary": "No one model attains it: it is approached by putting ever less weight ever farther out.",
+    "mixture": "The worst case is a mixture of two phases. Here the bound grows in a straight line with the budget.",
 }
 
 
@@ -29,11 +31,16 @@ def bounds_in(found: Bounds | Curve | Stress) -> list[Estimate]:
     return [found.baseline, found.lower, found.upper, *([found.alternative.value] if found.alternative else [])]
 
 
-def summarise(found: Bounds | Curve | Stress, read: str, more: list[tuple[str, str]]) -> str:
+def summarise(found: Bounds | Curve | Stress, subject: Subject, more: list[tuple[str, str]]) -> str:
     first = found[0] if isinstance(found, Curve) else found
-    subject = "discounted payoff: " if first.baseline.method else ""
-    body = _curve(found) if isinstance(found, Curve) else _stress(found) if isinstance(found, Stress) else _pair(found)
-    rows = [("read", _filled(printable(read))), ("quantity", f"{subject}{first.quantity}"), *body]
+    prefix = "discounted payoff: " if first.baseline.method else ""
+    rows = [("read", _filled(printable(subject.read))), ("quantity", prefix + subject.quantity(first))]
+    if isinstance(found, Curve):
+        rows += _curve(found, subject)
+    else:
+        rows += _stress(found, subject) if isinstance(found, Stress) else _pair(found, subject)
+    if subject.pressure is not None:
+        rows.append(("pressure", f"{subject.pressure:.10g} per site, for the baseline"))
     rows += [(label, _filled(text)) for label, text in [*more, ("note", first.note or "")] if text]
     return labelled(rows)
 
@@ -56,8 +63,8 @@ def _estimate(bound: Bound, *, regime: bool = True) -> str:
     return _filled(figures, check, bound.note, _KINDS[bound.kind], _REGIMES.get(bound.regime) if regime else None)
 
 
-def _pair(found: Bounds) -> Rows:
-    yield "budget", _filled(f"{found.ball}: {found.reading}")
+def _pair(found: Bounds, subject: Subject) -> Rows:
+    yield "budget", _filled(f"{found.ball}: {found.reading}", subject.meaning(found))
     yield "lower", _estimate(found.lower)
     yield "baseline", _estimate(found.baseline, regime=False)
     yield "upper", _estimate(found.upper)
@@ -77,9 +84,10 @@ def _interval(ends: tuple[float, float], found: Bounds) -> str:
     return f"[{ends[0]:z.{digits}g}, {ends[1]:z.{digits}g}]"
 
 
-def _curve(curve: Curve) -> Rows:
+def _curve(curve: Curve, subject: Subject) -> Rows:
     largest = curve[int(curve.budgets.argmax())]
-    yield "budget", _filled(f"{largest.ball.measure} up to {largest.ball.budget:.6g}: {largest.reading}")
+    extent = f"{largest.ball.measure} up to {largest.ball.budget:.6g}: {largest.reading}"
+    yield "budget", _filled(extent, subject.meaning(largest))
     yield "baseline", _estimate(curve.baseline, regime=False)
     table = [("budget", "lower", "upper"), *((f"{p.ball.budget:.4g}", p.lower.figures, p.upper.figures) for p in curve)]
     widths = [max(map(len, column)) + 3 for column in zip(*table, strict=True)]
@@ -91,9 +99,9 @@ def _curve(curve: Curve) -> Rows:
             yield name, f"at {remark[0]:.4g}:\n{_estimate(remark[1])}"
 
 
-def _stress(found: Stress) -> Rows:
+def _stress(found: Stress, subject: Subject) -> Rows:
     yield "baseline", _estimate(found.baseline, regime=False)
     yield "to reach", f"{found.value:.10g}, the least {found.ball.measure} is"
     kind = {"inner": "A smaller budget may do.", "outer": "A larger budget may be needed."}.get(found.budget.kind)
     plain = _estimate(replace(found.budget, kind="tight"), regime=False)
-    yield "budget", "\n".join(filter(None, [plain, _filled(kind, found.reading)]))
+    yield "budget", "\n".join(filter(None, [plain, _filled(kind, found.reading, subject.meaning(found))]))

@@ -1,1 +1,1 @@
-"""Problem files, distribution files and tables become problems and models."""
+"""TOML files and tables become problems and models."""

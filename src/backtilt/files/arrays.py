@@ -1,17 +1,36 @@
 """The numbers behind `{file = ...}`."""
 
+import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from backtilt.errors import InputError, describe
-from backtilt.files.tables import Request, read_table
+from backtilt.files.tables import Request, read_table, require_file
 from backtilt.formula.terms import MAX_ENTRIES
 
+SPARSE = (".mtx", ".npz")
 
-def read_array(path: Path, decimal: str | None = None, sheet: str | None = None) -> np.ndarray:
-    """A number, a vector or a matrix. Errors have no key: the caller names the file."""
-    return real_array("", read_table(path, Request(samples=False, decimal=decimal, sheet=sheet)).matrix())
+
+def read_array(path: Path, decimal: str | None = None, sheet: str | None = None, *, sparse: bool = False) -> Any:
+    """A number, a vector or a matrix, which is dense unless `sparse`. Errors have no key: the caller names the file."""
+    if path.suffix.lower() not in SPARSE:
+        return real_array("", read_table(path, Request(samples=False, decimal=decimal, sheet=sheet)).matrix())
+    from backtilt.files.matrices import read_matrix  # imports SciPy
+
+    require_file(path, SPARSE)
+    if decimal is not None or sheet is not None:
+        raise InputError("", "has no sheets, and no decimal mark but the point. Give file alone.")
+    matrix = read_matrix(path)
+    if isinstance(matrix, np.ndarray):
+        return real_array("", matrix.squeeze() if matrix.size > 1 else matrix)
+    if sparse:
+        return matrix
+    if math.prod(matrix.shape) > MAX_ENTRIES:
+        advice = "Only a chain's transition or generator stays sparse: name the file there."
+        raise InputError("", f"is {describe(matrix.shape)}, over the limit of {MAX_ENTRIES:,} entries. {advice}")
+    return real_array("", matrix.toarray().squeeze())
 
 
 def real_array(key: str, array: np.ndarray) -> np.ndarray:

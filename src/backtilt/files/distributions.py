@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from backtilt.errors import InputError, describe, suggest
-from backtilt.files.sources import Contents, require_tables
+from backtilt.errors import InputError, suggest
+from backtilt.files.observables import observing, read_observable
+from backtilt.files.sources import Contents, require_beside
 from backtilt.files.tables.table import counted
-from backtilt.formula import AtPoints, Entry, Formula, Namespace
+from backtilt.formula import AtPoints, Entry, Namespace
 from backtilt.formula.terms import MAX_ENTRIES, Shape
 from backtilt.models.arguments import real, vector
 from backtilt.models.laws import Distribution, Finite, Gaussian
@@ -18,7 +19,6 @@ from backtilt.models.laws import Distribution, Finite, Gaussian
 Law = Finite | Distribution | Gaussian
 
 MAX_DIM = math.isqrt(MAX_ENTRIES)
-_TABLES = ("distribution", "parameters", "definitions")
 _FINITE = ("values", "probabilities")
 _GAUSSIAN = ("mean", "covariance", "linear", "quadratic")
 #: What other libraries and textbooks call some of SciPy's distributions.
@@ -38,10 +38,7 @@ def read_distribution(
     path: Path, data: dict[str, Any], settings: Mapping[str, Any], observable: Entry | None
 ) -> tuple[Law, str]:
     """The law, and a line that describes it. `observable` replaces the file's."""
-    require_tables(data, _TABLES)
-    for key in data:
-        if key not in (*_TABLES, "dim"):
-            raise InputError(key, f"does not go beside [distribution]. {suggest(key, (*_TABLES, 'dim'))}")
+    require_beside(data, "distribution", "dim")
     name = data["distribution"].pop("name", None)
     contents = Contents(path, data, settings, ("dim",))
     dim = contents.dim(MAX_DIM) if "dim" in data or "dim" in settings else None
@@ -65,27 +62,6 @@ def read_distribution(
     except InputError as error:
         raise InputError(reader.key(error.key), error.problem) from None
     return law, observing(reader.description, observable or own)
-
-
-def read_observable(
-    entry: Entry | None, shape: Shape, named: tuple[Mapping[str, Entry], Mapping[str, Entry]] = ({}, {})
-) -> AtPoints | None:
-    """A formula of a point x of this shape. `named` holds the parameters and the definitions."""
-    names = Namespace(math.prod(shape), None, *named)
-    names.check({"x": shape})
-    if entry is None:
-        return None
-    formula = names.read(entry, {"x": shape})
-    if not isinstance(formula, Formula):
-        raise InputError(entry.key, 'does not use x. Write a formula such as "max(x - 1, 0)".')
-    if math.prod(formula.shape) != 1:
-        problem = f"must give one number, got {describe(formula.shape)}. Reduce it, with a sum or a mean."
-        raise InputError(entry.key, problem)
-    return AtPoints(formula, shape)
-
-
-def observing(description: str, observable: Entry | None) -> str:
-    return description if observable is None else f"{description}, observing {' '.join(str(observable.source).split())}"
 
 
 class _Reader:

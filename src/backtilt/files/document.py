@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from backtilt.errors import InputError, suggest
-from backtilt.files.sources import Contents, require_tables
+from backtilt.files.sources import MODELS, Contents, find, is_table, read_toml, require_tables
 from backtilt.formula import Entry
 
 _COMMON = ("kind", "x0", "volatility", "correlation")
@@ -22,6 +22,7 @@ _EQUATION = ("terminal", "initial", "driver", "discount")
 #: The table of each key that has one.
 HOMES = {key: "process" for keys in KINDS.values() for key in keys} | dict.fromkeys(_EQUATION, "equation")
 _AT_THE_TOP = "belongs at the top of the file, before any table."
+_USE_BOUND = "There is no equation to solve: use `backtilt bound` for its model-risk bounds."
 _UNSUPPORTED = {
     "region": "Problems are solved at one point, x0. Remove the table.",
     "domain": "Problems are posed on the whole space, with no boundary.",
@@ -40,6 +41,17 @@ class Document:
     equation: dict[str, Entry]
 
 
+def open_problem(name: str) -> tuple[Path, dict[str, Any]]:
+    """The path and the parsed text of a file or an example that poses an equation."""
+    if is_table(name):
+        raise InputError("", f"is a table, not a problem. {_USE_BOUND}")
+    data = read_toml(path := find(name))
+    for model in MODELS:
+        if model in data:
+            raise InputError("", f"holds a [{model}], not a problem. {_USE_BOUND}")
+    return path, data
+
+
 def read_document(path: Path, data: dict[str, Any], settings: Mapping[str, Any], max_dim: int) -> Document:
     _check_top(data)
     kind = _check_process(data["process"])
@@ -55,7 +67,7 @@ def _check_top(data: dict[str, Any]) -> None:
         if name in data:
             raise InputError(f"[{name}]", f"is not supported. {advice}")
     require_tables(data, _TABLES)
-    _check_keys(None, data, (*_SIZES, *_TABLES, "distribution"))
+    _check_keys(None, data, (*_SIZES, *_TABLES, *MODELS))
     for name, example in {"dim": 100, "horizon": 1.0}.items():
         if name in data.get("parameters", ()):
             raise InputError(f"[parameters] {name}", _AT_THE_TOP)

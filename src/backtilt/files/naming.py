@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from backtilt.errors import InputError
 from backtilt.files.document import HOMES
 
+#: A lattice's potential can also be found wanting once the work has begun.
+_HOMES = HOMES | {"potential": "lattice"}
+
 
 @contextmanager
 def naming(file: str) -> Iterator[None]:
@@ -13,5 +16,5 @@ def naming(file: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        key = f"[{HOMES[error.key]}] {error.key}" if error.key in HOMES else error.key
+        key = f"[{_HOMES[error.key]}] {error.key}" if error.key in _HOMES else error.key
         raise InputError(f"{file}: {key}" if key else file, error.problem) from None

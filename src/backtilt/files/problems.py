@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from backtilt.errors import InputError, describe
-from backtilt.files.document import Document, read_document
+from backtilt.files.document import Document, open_problem, read_document
 from backtilt.files.naming import naming
-from backtilt.files.sources import find, is_table, read_toml
 from backtilt.formula import Entry, Namespace
 from backtilt.models.arguments import Shape, number, vector
 from backtilt.models.diffusions import MAX_DIM, Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
 from backtilt.pde.problem import PDE
 
-_USE_BOUND = "There is no equation to solve: use `backtilt bound` for its model-risk bounds."
 _PROCESSES: dict[str, Any] = {
     "brownian": Brownian,
     "geometric": Geometric,
@@ -36,13 +34,7 @@ def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> PDE:
     """
     name = os.fspath(source)
     with naming(name):
-        if is_table(name):
-            raise InputError("", f"is a table, not a problem. {_USE_BOUND}")
-        path = find(name)
-        data = read_toml(path)
-        if "distribution" in data:
-            raise InputError("", f"holds a [distribution], not a problem. {_USE_BOUND}")
-        return build_problem(path, data, settings)[0]
+        return build_problem(*open_problem(name), settings)[0]
 
 
 def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any]) -> tuple[PDE, Namespace]:

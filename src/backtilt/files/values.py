@@ -22,7 +22,10 @@ class Values:
     def __init__(self) -> None:
         self._loaded = 0
 
-    def entry(self, key: str, value: Any, folder: Path) -> Entry:
+    def entry(self, key: str, value: Any, folder: Path, *, sparse: bool = False) -> Entry:
+        """With `sparse`, a value that is a sparse file stays sparse, and is not for formulas."""
+        if sparse and isinstance(value, dict):
+            return Entry(key, _file(key, value, folder, sparse=True))
         return Entry(key, self._source(key, value, folder, 0))
 
     def _source(self, key: str, value: Any, folder: Path, depth: int) -> Source:
@@ -43,7 +46,7 @@ class Values:
         raise InputError(key, f"must be a number, a formula in quotes, a list or {{file = ...}}, got {value}.")
 
 
-def _file(key: str, value: dict[str, Any], folder: Path) -> np.ndarray:
+def _file(key: str, value: dict[str, Any], folder: Path, *, sparse: bool = False) -> Any:
     for option in value:
         if option not in _FILE_KEYS:
             raise InputError(key, f"has the unknown key {option!r}. {suggest(str(option), _FILE_KEYS)}")
@@ -52,6 +55,6 @@ def _file(key: str, value: dict[str, Any], folder: Path) -> np.ndarray:
         raise InputError(key, 'must name its file, as in {file = "cov.csv"}.')
     require_mark(key, decimal)
     try:
-        return read_array(folder / name, decimal, None if sheet is None else str(sheet))
+        return read_array(folder / name, decimal, None if sheet is None else str(sheet), sparse=sparse)
     except InputError as error:
         raise InputError(key, f"{Path(name).name} {error.problem}") from None

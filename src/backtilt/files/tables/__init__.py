@@ -1,13 +1,14 @@
 """Tables as people save them. What can be read in two ways is refused."""
 
 import os
+from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
 
 from backtilt.errors import InputError, suggest
 from backtilt.files.tables.table import Request, Table
 
-__all__ = ["SUFFIXES", "Request", "Table", "read_table"]
+__all__ = ["SUFFIXES", "Request", "Table", "read_table", "require_file"]
 
 #: The module that reads each kind of file. It is imported on demand, with the libraries that it needs.
 SUFFIXES = {
@@ -23,13 +24,18 @@ def read_table(path: Path, request: Request) -> Table:
     kind = SUFFIXES.get(path.suffix.lower())
     if kind is None:
         raise InputError("", f"must end in one of {', '.join(SUFFIXES)} to be read as a table. Export it as CSV.")
-    if not os.path.isfile(path):  # unlike Path.is_file, this is False for a name that no file can have
-        beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
-        hint = suggest(path.name, sorted(name for name in beside if Path(name).suffix.lower() in SUFFIXES))
-        raise InputError("", f"is not a file in {path.parent.absolute()}. {hint or 'Put it there.'}")
+    require_file(path, SUFFIXES)
     if request.sheet is not None and kind != "workbook":
         raise InputError("", f"is not a workbook, so it has no sheets. Remove {request.option('sheet')}.")
     if request.decimal is not None and kind == "npy":
         raise InputError("", f"holds no text, so it has no decimal mark. Remove {request.option('decimal')}.")
     table: Table = import_module(f"{__name__}.{kind}").read(path, request)
     return table
+
+
+def require_file(path: Path, suffixes: Collection[str]) -> None:
+    """If there is none, the message offers its neighbours of these kinds."""
+    if not os.path.isfile(path):  # unlike Path.is_file, this is False for a name that no file can have
+        beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
+        hint = suggest(path.name, sorted(name for name in beside if Path(name).suffix.lower() in suffixes))
+        raise InputError("", f"is not a file in {path.parent.absolute()}. {hint or 'Put it there.'}")
