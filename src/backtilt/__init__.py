@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from backtilt.models.laws import Finite as Finite
     from backtilt.models.laws import Gaussian as Gaussian
     from backtilt.models.samples import Samples as Samples
+    from backtilt.models.steady import Potential as Potential
+    from backtilt.models.steady import SteadyState as SteadyState
     from backtilt.pde.classic import DeepClassic as DeepClassic
     from backtilt.pde.deep import Deep as Deep
     from backtilt.pde.problem import PDE as PDE
@@ -67,6 +69,7 @@ _NAMES = {
     "models.lattices": "Ising SpinChain",
     "models.laws": "Finite Distribution Gaussian Cumulant",
     "models.samples": "Samples",
+    "models.steady": "Potential SteadyState",
     "pde.classic": "DeepClassic",
     "pde.deep": "Deep",
     "pde.problem": "PDE",

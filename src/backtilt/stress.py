@@ -49,9 +49,9 @@ def bounds(
     Args:
         model: the baseline. `Samples`, `Finite`, `Gaussian`, `Cumulant`, a `scipy.stats` distribution, alone or in
             a `Distribution`; a `PDE`, for the discounted payoff whose mean `solve` gives; a quantity of a `Chain`;
-            an `Ising` model or a `SpinChain`.
+            an `Ising` model or a `SpinChain`; a `SteadyState`.
         ball: `KL`, `Renyi`, `ChiSquare`, `CressieRead`, `AllRenyi` or `Wasserstein`; for a `PDE`, also a `Drift`.
-            For a long run or a lattice, `KLRate`.
+            For a long run, a steady state or a lattice, `KLRate`.
         quantity: "mean", "variance", "std", "skewness" or "correlation", or a `Probability`, `Quantile`,
             `Shortfall`, `RiskSensitive` or `Moments`.
         rtol, atol: an estimate has converged if its half-width is at most max(atol, rtol·|value|), as in `solve`.

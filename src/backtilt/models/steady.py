@@ -47,8 +47,8 @@ class SteadyState:
     """The long-run mean of an observable, for dynamics that are known by their invariant law μ and some inequalities.
 
     Below, 𝓔(g) = −E_μ[g·Gg] for the generator G, which is P − I in discrete time. For dX = −∇W dt + √2 dB it is
-    E_μ|∇g|². The constants of a chain and of a `Potential` are computed, unless `poincare` is stated. So are those of
-    a `Gaussian` under those dynamics, if none is stated.
+    E_μ|∇g|². The constants of a `Potential` are computed, as are those of a chain that are not stated, and those of a
+    `Gaussian` under these dynamics if none is stated. Stated constants are taken on trust.
 
     Args:
         law: μ with its observable: `chain.ergodic(observable)`, a `Potential`, or `Samples`, `Finite`, `Gaussian`,

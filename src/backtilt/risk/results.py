@@ -29,7 +29,7 @@ class Bound(Estimate):
             worst case mixes two tilts. "infinite": there is no bound.
         tilt: c in dQ ∝ exp(c f) dP, under a relative-entropy budget. A further nat moves the bound by 1/c.
         effective_size: for samples, the number of independent rows that the worst case is worth.
-        method: for a diffusion, "reweighting" or "deep".
+        method: for a diffusion, "reweighting" or "deep". For a steady state, the inequality that gave the bound.
         attained: under the deep method, the simulated mean of a model in the ball, which has checked the bound.
         sample_value: for samples, the bound for the sample itself, which stands even if the estimate is unreliable.
     """
@@ -95,7 +95,8 @@ class Alternative:
 class Bounds:
     """A quantity under the baseline, and its least and greatest values over a ball.
 
-    `alternative` is there when a named drift set the budget.
+    `alternative` is there when a named drift set the budget. For a steady state, `inequalities` has the lower and
+    upper bound that each gives alone, NaN where unreliable, and `constants` what they were given.
     """
 
     quantity: Quantity
@@ -106,6 +107,8 @@ class Bounds:
     summarise: Callable[[], Summary | None] = field(repr=False, compare=False)
     note: str | None = None
     alternative: Alternative | None = None
+    inequalities: dict[str, tuple[float, float]] = field(default_factory=dict, compare=False)
+    constants: dict[str, float] = field(default_factory=dict, compare=False)
 
     @property
     def reading(self) -> str:
@@ -140,11 +143,13 @@ class Bounds:
             "expansion": self.expansion,
             "note": self.note,
             "alternative": self.alternative and asdict(self.alternative),
+            **({"inequalities": self.inequalities, "constants": self.constants} if self.inequalities else {}),
         }
 
     def __str__(self) -> str:
         rows = (f"  {name:<9} {getattr(self, name)}" for name in ("lower", "baseline", "upper"))
-        return "\n".join([f"{self.quantity}, over {self.ball}", *rows])
+        each = (f"  {name}: {low:.6g} to {high:.6g}" for name, (low, high) in self.inequalities.items())
+        return "\n".join([f"{self.quantity}, over {self.ball}", *rows, *each])
 
 
 class Curve(Sequence[Bounds]):

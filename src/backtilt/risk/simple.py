@@ -43,11 +43,11 @@ class Summary:
         )
         ranged, capped = math.isfinite(width), math.isfinite(room + v)
         return {
-            "Pinsker-Hoeffding": _sub_gamma(width * width / 4, 0, budget),
+            "Pinsker-Hoeffding": sub_gamma_reach(width * width / 4, 0, budget),
             "mean and range": _two_values(room, width - room, budget) if ranged else math.inf,
-            "sub-Gaussian": _sub_gamma(self.sub_gaussian * self.sub_gaussian, 0, budget),
-            "sub-gamma": _sub_gamma(*self.sub_gamma, budget),
-            "Bernstein": _sub_gamma(v, room / 3, budget),
+            "sub-Gaussian": sub_gamma_reach(self.sub_gaussian * self.sub_gaussian, 0, budget),
+            "sub-gamma": sub_gamma_reach(*self.sub_gamma, budget),
+            "Bernstein": sub_gamma_reach(v, room / 3, budget),
             "Bennett": _bennett(v, room, budget) if capped else math.inf,
             "sharp Bennett": _two_values(room, room and v / room, budget) if capped else math.inf,
         }
@@ -59,7 +59,7 @@ class Summary:
         return centre - reach, centre + reach
 
 
-def _sub_gamma(variance: float, scale: float, budget: float) -> float:
+def sub_gamma_reach(variance: float, scale: float, budget: float) -> float:
     return math.sqrt(2 * variance * budget) + scale * budget if variance + scale < math.inf else math.inf
 
 

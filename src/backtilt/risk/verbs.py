@@ -21,7 +21,7 @@ def find_bounds(baseline: Baseline, quantity: Quantity, ball: Ball, tolerance: T
         extreme = lambda side: middle if ball.is_point else _outside(baseline.bound(quantity, ball, side), middle, side)
         lower, upper = map(extreme, SIDES)
         centre, lower, upper = (_judged(bound, baseline, quantity, tolerance) for bound in (middle, lower, upper))
-        return Bounds(quantity, ball, centre, lower, upper, baseline.summary, baseline.note)
+        return baseline.explained(Bounds(quantity, ball, centre, lower, upper, baseline.summary, baseline.note))
 
     found = {budget: at(ball.sized(budget)) for budget in budgets}
     points = [found[budget] for budget in ball.budgets.flat]

@@ -9,6 +9,7 @@ from backtilt.models.lattices import Ising, SpinChain
 from backtilt.models.laws import Cumulant, Distribution, Finite, Gaussian, as_model
 from backtilt.models.paths import PathQuantity
 from backtilt.models.samples import Samples
+from backtilt.models.steady import Potential, SteadyState
 from backtilt.risk.baselines.base import Baseline
 from backtilt.risk.baselines.closed import CumulantBaseline
 from backtilt.risk.baselines.finite import FiniteBaseline
@@ -34,10 +35,16 @@ def baseline_of(model: Any, tolerance: Tolerance, seconds: float, seed: int) -> 
         case PathQuantity() | SpinChain() | Ising():
             clock = Clock(seconds)
             return TiltedBaseline(family_of(model, clock.check), clock)
+        case SteadyState():
+            from backtilt.risk.steady.baseline import SteadyBaseline  # which asks here for the baseline of its law
+
+            return SteadyBaseline(model, tolerance, seconds, seed)
+        case Potential():
+            raise InputError("model", "is a potential. For its long-run mean, give SteadyState(potential).")
         case Chain():
             raise InputError("model", "is a chain, and needs a quantity: chain.ergodic(observable) or the like.")
     raise InputError(
         "model",
-        "must be Samples, Finite, Gaussian, Cumulant, a scipy.stats distribution, a chain, a lattice or a PDE, "
-        f"got {type(model).__name__}. Draws go in Samples(values).",
+        "must be Samples, Finite, Gaussian, Cumulant, a scipy.stats distribution, a chain, a lattice, a SteadyState "
+        f"or a PDE, got {type(model).__name__}. Draws go in Samples(values).",
     )

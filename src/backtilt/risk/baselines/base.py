@@ -17,7 +17,7 @@ from backtilt.risk.atoms import HUGE, Atoms, Extremum, Side, Unknowable, normali
 from backtilt.risk.balls import KL, NO_BUDGET, Ball, Wasserstein
 from backtilt.risk.means import mean
 from backtilt.risk.quantities import Mean, MeanAfterMoves, Moments, Quantity, Variance
-from backtilt.risk.results import Bound
+from backtilt.risk.results import Bound, Bounds
 from backtilt.risk.simple import Summary
 
 OTHER_BALLS = "A χ², Rényi or Wasserstein ball asks less of the tail (--chi2, --renyi, --wasserstein)."
@@ -65,6 +65,10 @@ class Baseline(ABC):
     def summary(self) -> Summary | None:
         """The observable's moments and range, if it is one number and they are known."""
         return None
+
+    def explained(self, bounds: Bounds) -> Bounds:
+        """With whatever else it has to say of how they were found."""
+        return bounds
 
 
 def bound_from(found: Extremum, low: float, high: float, part: str, worst: Callable[[], Any] | None) -> Bound:
