@@ -127,6 +127,11 @@ def test_reach_finds_the_kind_of_budget_that_suits(line, budget):
     assert answer(line)["budget"]["value"] == pytest.approx(budget)
 
 
+def test_no_model_is_nearest_to_a_value_between_two_phases():
+    found = answer("mean-field --reach 0.5")
+    assert (found["budget"]["value"], found["worst"]) == (0, {})
+
+
 def test_a_budget_from_another_model():
     each = (Q * np.log(Q / P)).sum(axis=1)
     after = lambda steps: np.linalg.matrix_power(Q, steps)[0] @ each

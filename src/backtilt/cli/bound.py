@@ -111,7 +111,7 @@ def bound(
                     found = bt.bounds(read.model, budget.around(read, other), asked, **run)
                 models = worst_cases.gather(found) if worst or isinstance(read.model, bt.Ising) else {}
             written = None if worst is None else worst_tables.write(worst, models, read.model)
-    subject = Subject(read)
+            subject = Subject(read, found.baseline)
     if as_json:
         print(strict_json(subject.to_dict(found) | {"worst": worst_cases.to_dict(models)}))
     else:

@@ -1,25 +1,23 @@
 """What was bounded: the words and the figures that go with each kind of model."""
 
-from contextlib import suppress
 from typing import Any
 
 from backtilt.cli import rates
-from backtilt.errors import InputError
 from backtilt.files.models import Source
 from backtilt.models.lattices import Lattice
 from backtilt.models.paths import PathQuantity
 from backtilt.risk.balls import Ball
 from backtilt.risk.markov.measures import pressure
-from backtilt.risk.results import Bounds, Curve, Stress
+from backtilt.risk.results import Bound, Bounds, Curve, Stress
 
 
 class Subject:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, baseline: Bound) -> None:
         self.read, self.pressure = source.description, None
         self._model = source.model if isinstance(source.model, PathQuantity | Lattice) else None
-        if isinstance(self._model, Lattice):
-            with suppress(InputError):  # the baseline's estimate then says why
-                self.pressure = pressure(self._model)
+        # The pressure is the baseline's own calculation, with no time limit.
+        if isinstance(self._model, Lattice) and baseline.status != "unreliable":
+            self.pressure = pressure(self._model)
 
     def quantity(self, found: Bounds | Stress) -> str:
         return str(self._model or found.quantity)

@@ -16,6 +16,8 @@ def gather(found: Bounds | Curve | Stress) -> Models:
     """By name, those of the largest budget."""
     if isinstance(found, Curve):
         found = found[int(found.budgets.argmax())]
+    if isinstance(found, Stress) and found.budget.value == 0 and found.value != found.baseline.value:
+        return {}  # models come ever nearer, and none is the nearest
     bounds = {"nearest": found.budget} if isinstance(found, Stress) else {"lower": found.lower, "upper": found.upper}
     return {name: bound.worst for name, bound in bounds.items() if bound.worst is not None}
 

@@ -53,8 +53,8 @@ def _move(to: np.ndarray, sizes: np.ndarray, weight: str) -> tuple[np.ndarray, n
             f"leads from state {state} to {to[state]:.15g}, but the states are 0 to {len(to) - 1}. "
             f"Make its {weight} 0 there, with a factor such as (i != {state}).",
         )
-    sources = np.flatnonzero(sizes)
-    return sources, to[sources].astype(np.intp), sizes[sources]
+    sources = np.flatnonzero(sizes).astype(np.int32)
+    return sources, to[sources].astype(np.int32), sizes[sources]
 
 
 def _staying(totals: np.ndarray) -> np.ndarray:
