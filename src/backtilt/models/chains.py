@@ -109,8 +109,8 @@ class Chain:
     def hitting(self, observable: Any, target: Any, *, payoff: Any = 0.0, start: Any = None) -> Hitting:
         """The sum or integral of the observable before the chain is in `target`, plus the payoff where it gets there.
 
-        `target` is a state, a list of states or a truth value for each. `payoff` has a number for each state, or for
-        each in the target.
+        `target` is a state, a list of states, or a truth value for each, as numbers or from a function. `payoff` has
+        a number for each state, or for each in the target.
         """
         return Hitting(self, observable, start, target, payoff)
 

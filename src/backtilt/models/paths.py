@@ -44,7 +44,7 @@ class PathQuantity:
 
 
 class Ergodic(PathQuantity):
-    """`recurrent` is the one closed class."""
+    """`recurrent` is the one closed class, and `lasting` the states in which some path can go on spending time."""
 
     def __init__(self, chain: Chain, observable: Any, start: Any) -> None:
         super().__init__(chain, observable, start)
@@ -58,8 +58,10 @@ class Ergodic(PathQuantity):
                 "depends on where the chain settles. Give a start that leads to one class only, or ask for a hitting "
                 "or a discounted quantity.",
             )
-        if len(self.recurrent) < len(self.visited):
-            state = np.setdiff1d(self.visited, self.recurrent)[0]
+        cyclic = (np.bincount(labels)[labels] > 1) | (True if chain.stay is None else chain.stay > 0)
+        self.lasting = self.visited[cyclic[self.visited]]
+        if len(self.recurrent) < len(self.lasting):
+            state = np.setdiff1d(self.lasting, self.recurrent)[0]
             self.note = (
                 f"State {state} is transient. The bounds allow for models that never leave the transient states; "
                 "a start in the closed class rules those out."
@@ -143,6 +145,8 @@ def _size(key: str, value: Any) -> float:
 
 
 def _target(chain: Chain, target: Any) -> np.ndarray:
+    if callable(target):
+        target = by_state("target", target, chain.states) != 0
     target = sorted(target) if isinstance(target, set | frozenset) else target
     if np.asarray(target, object).size and all(isinstance(x, bool | np.bool_) for x in np.asarray(target, object).flat):
         if np.shape(target) != (chain.states,) or not np.any(target):
@@ -156,6 +160,8 @@ def _target(chain: Chain, target: Any) -> np.ndarray:
 
 def _payoff(payoff: Any, target: np.ndarray, count: int) -> np.ndarray:
     shape = () if callable(payoff) else np.asarray(payoff, object).shape
+    if shape == target.shape == (count,) and (np.diff(target) < 0).any():
+        raise InputError("payoff", "may be in the order of the states or of the target. List the target in order.")
     if shape in ((), (count,)):
         return by_state("payoff", payoff, count)
     if shape != target.shape:

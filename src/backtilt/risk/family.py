@@ -4,6 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from backtilt.errors import InputError
 from backtilt.risk.atoms import Side
 from backtilt.risk.balls import Ball, KLRate
@@ -40,6 +42,7 @@ class Family(ABC):
         model: the baseline, which is the worst case of a budget of 0.
         limits: no model's mean leaves these.
         span: about the range of the quantity, and `spread` about √K″(0).
+        grain: the least difference between two of the observable's values.
         unit: the size of a notable budget.
         credit: what the cost of the tilt at c = 0 falls short of 0 by.
     """
@@ -47,6 +50,7 @@ class Family(ABC):
     model: Any
     limits: tuple[float, float]
     span: float
+    grain: float
     spread: float
     origin, unit, credit = 0.0, 1.0, 0.0
     note: str | None = None
@@ -72,6 +76,10 @@ class Family(ABC):
         """K′ just to this side of 0, if that is not the mean."""
         return None
 
+    def summit(self, side: Side) -> Tilted | None:
+        """The cheapest way to the end of `limits`, for a family whose steep tilts are slow."""
+        return None
+
     def within(self, ball: Ball) -> tuple["Family", float]:
         """The family whose costs this ball limits, and the limit."""
         return self, ball.budget
@@ -81,6 +89,10 @@ class Family(ABC):
             raise InputError("ball", f"this model needs a budget per {self.per}. Use --kl-rate, or KLRate in Python.")
         if self.per and isinstance(ball, KLRate) and ball.plus:
             raise InputError("plus", f"counts for nothing beside a budget per {self.per}. Give --kl-rate alone.")
+
+
+def grain_of(values: np.ndarray) -> float:
+    return float(np.diff(np.unique(values)).min(initial=math.inf))
 
 
 def total(ball: Ball, duration: float) -> float:

@@ -4,17 +4,26 @@ import math
 
 import numpy as np
 
-from backtilt.risk.balls import AllRenyi, Ball, KLRate, Reweighting
+from backtilt.risk.balls import KL, AllRenyi, Ball, KLRate, Reweighting
 from backtilt.risk.events import two_point
 from backtilt.risk.roots import crossing
+
+
+def _read_rate(rate: float) -> str:
+    # Events at the rate r in place of 1 cost r log r − r + 1.
+    rise = crossing(lambda x: (1 + x) * math.log1p(x) - x - rate, 1.0)[1] if rate > 1e-12 else math.sqrt(2 * rate)
+    faster = f"by {100 * rise:.3g}%" if rise < 5 else f"{1 + rise:.3g} times"
+    bias = 100 * (two_point(math.log(0.5), KL(rate), 1).value - 0.5)
+    return (
+        f"enough to bias a fair coin by {bias:.3g} percentage points at every step or site, or to speed up {faster} "
+        "a clock that ticks once in a unit of time"
+    )
 
 
 @np.errstate(all="ignore")
 def read_budget(ball: Ball) -> str:
     if isinstance(ball, KLRate):
-        # Events at the rate r in place of 1 cost r log r − r + 1.
-        rise = crossing(lambda x: (1 + x) * math.log1p(x) - x - ball.budget, 1.0)[1] if ball.budget else 0.0
-        return f"enough to speed up by {100 * rise:.3g}% something that happens once in each unit"
+        return _read_rate(ball.budget) if ball.budget else "no error that goes on for ever, or everywhere"
     if not isinstance(ball, Reweighting):
         farther = ball.budget * 100 ** (1 / ball.order)
         return f"enough to move every point by {ball.budget:.3g}, or 1% of them by {farther:.3g}"

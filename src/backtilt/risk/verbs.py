@@ -89,9 +89,13 @@ def find_stress(baseline: Baseline, quantity: Quantity, ball: Ball, value: float
     budget = needed("value", 1.0, 1e-13)
     found = at(min(budget, MOST) if budget else 1e-9 * (value != middle.value))
     described = replace(found, value=budget, sample_value=None if found.sample_value is None else budget, note=None)
+    if budget == 0 and value != middle.value:  # what was found goes past the value
+        described = replace(described, find_worst=None)
     if budget == math.inf and found.status != "unreliable":
         if found.sample_value is not None or side * getattr(found, outward) >= side * value:
             reason = "the value outruns the sample: no reweighting of what was drawn gets there, but the law's might."
+            if baseline.takes_rates:
+                reason = "the value is too near the end of the range to tell whether any model gets there."
             return result(replace(Bound.unreliable(reason), sample_value=found.sample_value and math.inf))
         described = replace(described, find_worst=None, note="No model with the baseline's outcomes gets there.")
     if found.value is None:

@@ -207,3 +207,57 @@ def test_units_and_offsets_cost_no_digits(scale, offset):
     assert (bt.bounds(slow.ergodic(values), bt.KLRate(1e-13)).upper.value - offset) / scale == pytest.approx(
         2.4074943843
     )
+
+
+@pytest.mark.parametrize("outlier", [-1e6, -1e13, -1e16, -1e60])
+def test_an_outlier_does_not_hide_the_other_values(outlier):
+    chain, values = bt.Chain(np.full((3, 3), 1 / 3), start=np.full(3, 1 / 3)), [0, 1, outlier]
+    truth = bt.bounds(bt.Finite([0, 1]), bt.KL(0.5 - math.log(1.5))).upper.value
+    assert holds(bt.bounds(chain.ergodic(values), bt.KLRate(0.5)).upper, truth)
+    assert holds(bt.bounds(chain.horizon(values, 4), bt.KL(2)).upper, 4 * truth)
+    fan = bt.Chain([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [1 / 3, 1 / 3, 1 / 3, 0]], start=3)
+    assert holds(bt.bounds(fan.hitting(0, [0, 1, 2], payoff=values), bt.KL(0.5)).upper, truth)
+    slow = lambda far: bt.bounds(chain.discounted([0, 1, far], 1.0), bt.KL(0.8)).upper
+    assert holds(slow(outlier), slow(-1e4).value)
+
+
+def test_an_observable_that_spans_35_orders_of_magnitude():
+    found = bt.bounds(line(np.ones(59), np.full(59, 2.0)).ergodic(4.0 ** np.arange(60)), bt.KLRate(0.01))
+    assert found.lower.value == pytest.approx(11.3885, abs=1e-4)
+
+
+@pytest.mark.parametrize("horizon", [1e12, 1e20])
+def test_a_very_long_horizon_of_fair_coins(horizon):
+    upper = bt.bounds(bt.Chain(np.full((2, 2), 0.5), start=0).horizon([0, 1], horizon), bt.KLRate(0.1)).upper
+    assert holds(upper, horizon * bt.bounds(bt.Finite([0, 1]), bt.KL(0.1)).upper.value)
+
+
+def test_a_rate_over_a_long_descent():
+    """Each of the 9,000 levels is the same passage, and a rate gives each the same budget."""
+    whole = bt.bounds(queue(10_000, 0.5).hitting(1, 0, start=9000), bt.KLRate(0.05))
+    one = bt.bounds(queue(1000, 0.5).hitting(1, 0, start=1), bt.KLRate(0.05))
+    assert (whole.lower.value, whole.upper.value) == pytest.approx((9000 * one.lower.value, 9000 * one.upper.value))
+
+
+def test_a_rare_state_can_be_avoided_for_a_whole_horizon():
+    lower = bt.bounds(queue(3000, 0.5).horizon(np.arange(3000) >= 20, 100), bt.KL(1e-3)).lower
+    assert (lower.low, lower.high, lower.regime) == (0, 0, "saturated")
+    assert lower.worst.at(50).generator[19, 20] == 0 < lower.worst.at(50).generator[18, 19]
+
+
+@pytest.mark.parametrize("order", [1 + 1e-13, 1 - 1e-9, 0.5, 3])
+@pytest.mark.parametrize("change", [0.1, 1e-7])
+def test_the_renyi_rate_of_independent_steps_keeps_its_digits(order, change):
+    q, p = (bt.Chain(np.tile([0.5 + shift, 0.5 - shift], (2, 1))) for shift in (change, 0))
+    truth = 2 * order * change**2
+    if change == 0.1:
+        laws = bt.Finite([0, 1], [0.6, 0.4]), bt.Finite([0, 1])
+        truth = bt.renyi_divergence(*laws, order if abs(order - 1) > 0.1 else 1)
+    assert bt.renyi_rate(q, p, order) == pytest.approx(truth, rel=1e-7, abs=0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tied_best_cycles_under_a_vast_budget(seed):
+    blocks = np.random.default_rng(seed).dirichlet(np.ones(3), (3, 3))
+    chain = bt.Chain(np.block([[np.zeros((3, 3)), blocks[0]], [blocks[1] / 2, blocks[2] / 2]]))
+    assert holds(bt.bounds(chain.ergodic(np.repeat([1, 0], 3)), bt.KLRate(1e6)).upper, 0.5)

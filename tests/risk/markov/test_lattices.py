@@ -71,7 +71,8 @@ def test_a_first_order_transition_makes_the_bound_linear():
     curve = bt.bounds(bt.Ising("mean-field", 2, -0.1), bt.KLRate([0.02, 0.05, 0.08]))
     assert np.diff(curve.upper) == pytest.approx(0.03 / 0.1)
     assert {point.upper.regime for point in curve} == {"mixture"}
-    assert bt.reverse_stress(bt.Ising("mean-field", 2), 0.9).budget.value == 0
+    between = bt.reverse_stress(bt.Ising("mean-field", 2), 0.9).budget
+    assert (between.value, between.worst) == (0, None)
 
 
 @pytest.mark.parametrize(
@@ -112,5 +113,11 @@ def test_a_hard_core_gas():
 
 @pytest.mark.parametrize("coupling", [5, 12, 30])
 def test_phases_that_tie_to_rounding_widen_the_interval(coupling):
-    found = baseline(bt.Ising("chain", coupling))
-    assert found.low <= 0 <= found.high
+    found = baseline(bt.SpinChain(lambda s: coupling * s[0] * s[1]))
+    assert -1 - 1e-12 <= found.low <= 0 <= found.high <= 1 + 1e-12
+    assert baseline(bt.Ising("chain", coupling)).figures == "0"
+
+
+def test_a_rate_of_zero_holds_both_of_two_frozen_phases():
+    found = bt.bounds(bt.SpinChain([[0, -np.inf], [-np.inf, 0]]), bt.KLRate(0))
+    assert (found.lower.value, found.upper.value) == (-1, 1)

@@ -25,7 +25,7 @@ from backtilt.risk.results import Bound
 from backtilt.risk.search import Regime, Tilt, climb
 
 _SLACK, _KEPT = 1e-9, 12
-#: The largest c, times the quantity's range. A bound is within η/c of that tilt's mean.
+#: The largest c, times the size of the answer, over the unit of entropy. A bound is within η/c of that tilt's mean.
 _STEEPEST = 1e11
 
 
@@ -92,7 +92,8 @@ class TiltedBaseline(Baseline):
         else:
             phase = None if ball.is_point else family.phase(side)
             value, worst = (mean, lambda: family.model) if phase is None else (phase, None)
-            found = bound_from(Extremum(value, c=0.0), value - error, value + error, "rounding", worst)
+            ends = max(value - error, family.limits[0]), min(value + error, family.limits[1])
+            found = bound_from(Extremum(min(max(value, ends[0]), ends[1]), c=0.0), *ends, "rounding", worst)
         return found
 
     def _search(self, family: Family, side: Side) -> "_Search":
@@ -118,30 +119,38 @@ class _Search:
     def __init__(self, family: Family, side: Side) -> None:
         self.family, self._side, self.spread = family, side, family.spread
         self._centre, self._ceiling = side * (family.phase(side) or family.centre.mean), side * family.limits[side > 0]
-        self._scale = min(family.span, self._ceiling - self._centre + family.centre.error)
-        self._last = _STEEPEST * family.unit / max(self._scale, 1e-180 * family.span, 1e-280)
+        self._grain = min(family.grain, self._ceiling - self._centre + family.centre.error)
         self._seen: dict[float, Tilted] = {}
+        #: How far it is known to be worth going, and the c past which it is known not to be.
+        self._reach, self._last = self._steepest(self._centre), math.inf
+
+    def _steepest(self, mean: float) -> float:
+        return _STEEPEST * self.family.unit / max(abs(mean), self._grain, 1e-180 * self.family.span, 1e-280)
 
     def at(self, c: float) -> Tilt:
-        c = min(c, self._last)
-        if c not in self._seen:
-            found = self.family.tilt(self._side * c)
+        while (near := min(c, self._last, self._reach)) not in self._seen:
+            found = self.family.tilt(self._side * near)
             if math.isnan(found.entropy + found.error) or math.isnan(found.mean):
                 raise Unknowable("the calculation overflowed. Rescale the observable, or lower the budget.")
-            self._seen[c] = found = found._replace(mean=self._side * found.mean)
-            if math.isfinite(found.entropy) and self._is_top(found.mean):
-                self._last = c
-        return Tilt(self._seen[c].entropy + self.family.credit, self._seen[c].mean)
+            self._seen[near] = found = found._replace(mean=self._side * found.mean)
+            if math.isfinite(found.entropy):
+                if self._is_top(found.mean) or 2 * near > self._steepest(found.mean):
+                    self._last = near
+                self._reach = max(self._reach, self._steepest(found.mean))
+        return Tilt(self._seen[near].entropy + self.family.credit, self._seen[near].mean)
 
     def _is_top(self, mean: float) -> bool:
-        return self._ceiling - mean <= 1e-15 * (self._scale + abs(mean))
+        return self._ceiling - mean <= 1e-15 * max(self._grain, abs(mean))
 
     def bound(self, budget: float) -> Bound | None:
         """None if K is infinite for every c."""
-        if not self._scale > 0:
-            return self._signed(Extremum(self._ceiling, regime="saturated"), self._ceiling, self._ceiling, None)
+        top = Extremum(self._ceiling, regime="saturated", c=math.inf)
+        if not (self._grain > 0 and self.family.span > 0):
+            return self._signed(top, self._ceiling, self._ceiling, lambda: self.family.model)
         aim, failure = max(budget + self.family.credit, 1000 * self.family.centre.noise), None
         try:
+            if (summit := self.family.summit(self._side)) and summit.entropy + summit.error <= budget:
+                return self._signed(top, self._ceiling, self._ceiling, partial(self.family.worst, summit))
             self._aim(aim)
             climb(self, aim, _SLACK)
         except Unknowable as error:
@@ -204,7 +213,7 @@ class _Search:
             return self._signed(Extremum(min(outer.values()), regime="boundary", c=below), low, high, None)
         else:
             c, regime, value, worst = math.inf, "saturated", known[below].mean, partial(self.family.worst, known[below])
-            if self._is_top(value):
+            if self._is_top(value) and known[below].entropy + known[below].error <= budget:
                 low = high = self._ceiling
         return self._signed(Extremum(value, regime=regime, c=c), low, high, worst)
 

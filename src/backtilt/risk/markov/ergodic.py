@@ -9,7 +9,7 @@ import numpy as np
 
 from backtilt.models.chains import Chain
 from backtilt.models.paths import Ergodic
-from backtilt.risk.family import Centre, Family, Tilted
+from backtilt.risk.family import Centre, Family, Tilted, grain_of
 from backtilt.risk.markov.growth import Growth, Regime
 from backtilt.risk.markov.laws import long_run
 from backtilt.risk.markov.walks import Motion, Walk
@@ -21,6 +21,7 @@ class Averages(Family):
     def __init__(self, values: np.ndarray, states: np.ndarray, length: float = 1.0) -> None:
         low, high = float(values[states].min()), float(values[states].max())
         nearest = min(max(0.0, low), high)
+        self.grain = grain_of(values[states]) * min(length, 1)
         self.values, self.origin = values - nearest, length * nearest
         self.limits, self.span = (length * (low - nearest), length * (high - nearest)), length * (high - low)
 
@@ -60,7 +61,7 @@ class ErgodicFamily(StationaryFamily):
 
     def __init__(self, quantity: Ergodic, check: Callable[[], None]) -> None:
         chain = quantity.chain
-        super().__init__(chain, quantity.visited, quantity.values, np.zeros(chain.states), check)
+        super().__init__(chain, quantity.lasting, quantity.values, np.zeros(chain.states), check)
         self.model, self.note, self._recurrent, self._check = chain, quantity.note, quantity.recurrent, check
 
     @cached_property

@@ -15,7 +15,7 @@ from backtilt.models.chains import Chain
 from backtilt.models.paths import Hitting
 from backtilt.risk.atoms import Unknowable, log_sum
 from backtilt.risk.balls import Ball, KLRate
-from backtilt.risk.family import BEYOND, SHORT, Centre, Family, Tilted
+from backtilt.risk.family import BEYOND, SHORT, Centre, Family, Tilted, grain_of
 from backtilt.risk.markov.growth import Growth
 from backtilt.risk.markov.laws import Law, centre_of
 from backtilt.risk.markov.reduction import Divergent
@@ -41,8 +41,11 @@ class HittingFamily(Family):
             math.inf if self._running.max() > 0 else float(payoff.max()) - self.origin,
         )
         self.span = max(float(np.ptp(payoff)), float(np.abs(self._running).max()) / walk.pace)
+        self.grain = min(grain_of(payoff), grain_of(self._running) / walk.pace)
         self._guesses: dict[bool, np.ndarray] = {}
         self._timed: HittingFamily | None = None
+        #: Whether K is infinite at 0. It may yet be finite where c f is negative enough.
+        self._endless = False
 
     @cached_property
     def centre(self) -> Centre:
@@ -67,10 +70,8 @@ class HittingFamily(Family):
             still = timed._solve(0.0)
             timed._endless = still is None
             timed.credit = 1.0 if still is None else max(-still.entropy, self.centre.noise)
+            timed.unit += timed.credit
         return self._timed, ball.plus
-
-    #: Whether K is infinite at 0. It may yet be finite where c f is negative enough.
-    _endless = False
 
     def tilt(self, c: float) -> Tilted:
         if found := self._solve(c):
@@ -100,10 +101,10 @@ class HittingFamily(Family):
         entropies, moving, seen = walk.entropies(weights), (time > 0) & ~stops, time > 0
         starting = np.exp(start + weights - cumulant)
         error = float(np.exp(left.logs + right.slop + weights - cumulant)[moving].sum())
-        error += 16 * EPS * (math.log2(2 * walk.size) + abs(cumulant)) + right.error
+        error += EPS * math.log2(2 * walk.size) * (16 + 4 * float(np.abs(weights[seen]).max(initial=0)))
         mean = float(time[seen] @ self._gains[seen])
         entropy = c * mean - cumulant
-        if abs(cumulant) > 1e3:  # that difference is then mostly rounding
+        if c and abs(cumulant) > 1e3:  # that difference is then mostly rounding
             entropy = float(starting @ (weights - cumulant) + time[moving] @ (entropies[moving] - self._rate))
             implied = (cumulant + entropy) / c
             mean, error = (mean, 2 * error) if abs(c * (mean - implied)) <= error else (implied, error)

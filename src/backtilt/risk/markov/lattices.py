@@ -51,10 +51,20 @@ class SpinChainFamily(StationaryFamily):
     def centre(self) -> Centre:
         """Where two phases nearly tie, rounding acts as a small field would. The error allows for that."""
         found, noise = self._own, self._own.root.error
-        means = [self.regime(side * 64 * noise / (self.span or 1)).mean(self.values) for side in (1, -1)]
-        mean, error = (means[0] + means[1]) / 2, abs(means[0] - means[1]) / 2
         size = 2 * min(found.mean(np.maximum(side * self.values, 0)) for side in (1, -1))
-        return Centre(mean, error + 64 * EPS * (abs(mean) + size), size, noise)
+        if isinstance(self.model, Ising) and not self.model.field and self.model.observable == "magnetisation":
+            return Centre(0.0, 0.0, size, noise)
+        up, down = (self._nudged[side].mean(self.values) for side in (1, -1))
+        return Centre((up + down) / 2, abs(up - down) / 2 + 64 * EPS * (abs(up) + size), size, noise)
+
+    @cached_property
+    def _nudged(self) -> dict[int, Regime]:
+        return {side: self.regime(side * 64 * self._own.root.error / (self.span or 1)) for side in (1, -1)}
+
+    def phase(self, side: Side) -> float | None:
+        """Forbidden windows can part the rows of spins into classes, which may tie."""
+        apart = self.centre.error and self._nudged[1].walk.states[0] != self._nudged[-1].walk.states[0]
+        return self._nudged[side].mean(self.values) if apart else None
 
     def tilt(self, c: float) -> Tilted:
         entropy, mean, error, _ = super().tilt(c)
@@ -79,7 +89,7 @@ class SolvedFamily(Family):
     def __init__(self, model: Ising) -> None:
         self.model, self._bonds = model, model.observable == "bonds"
         self.limits = (-2.0, 2.0) if model.kind == "square" else (0.0, 0.5) if self._bonds else (-1.0, 1.0)
-        self.span = self.spread = self.limits[1] - self.limits[0]
+        self.span = self.spread = self.grain = self.limits[1] - self.limits[0]
         self.pressure, self._value = self._solve(model.coupling, model.field)
         self._split = model.kind == "mean-field" and not self._bonds and model.field == 0 and model.coupling > 1
         if self._split:

@@ -12,13 +12,14 @@ from scipy import sparse, special
 from backtilt.errors import InputError
 from backtilt.models.arguments import number
 from backtilt.models.chains import Chain
-from backtilt.models.graphs import rows_of
+from backtilt.models.graphs import reached, rows_of
 from backtilt.models.lattices import Ising, Lattice, SpinChain, widened
 from backtilt.models.paths import Discounted, Ergodic, Hitting, Horizon, PathQuantity
-from backtilt.risk.atoms import Unknowable
+from backtilt.risk.atoms import Unknowable, normalised
 from backtilt.risk.markov import laws
 from backtilt.risk.markov.families import family_of, lattice_family
 from backtilt.risk.markov.growth import Growth
+from backtilt.risk.markov.logs import finite, group_sums
 from backtilt.risk.markov.walks import Walk
 
 
@@ -39,7 +40,8 @@ def solving(key: str) -> Iterator[None]:
 def occupation(chain: Chain, rate: float = 0.0) -> np.ndarray:
     """The share of its time that a chain spends in each state: its stationary law, or with a rate of discount, the
     discounted one from its start."""
-    chain, shares = _chain("chain", chain), np.zeros(_chain("chain", chain).states)
+    chain = _chain("chain", chain)
+    shares = np.zeros(chain.states)
     with solving("chain"):
         if number("rate", rate, zero=True):
             asked = chain.discounted(0, rate)
@@ -70,7 +72,7 @@ def relative_entropy_rate(alternative: Any, baseline: Any) -> float:
             return max(_between_lattices(alternative, baseline), 0.0)
         q, p = _pair(alternative, baseline)
         asked = _renamed(q.ergodic, 0)
-        asked.visited = asked.recurrent
+        asked.lasting = asked.recurrent
         return _mean_entropy(asked, _entropies(q, p), asked.recurrent)
 
 
@@ -79,27 +81,35 @@ def renyi_rate(alternative: Any, baseline: Any, order: float = 2.0) -> float:
     if (order := number("order", order)) == 1:
         return relative_entropy_rate(alternative, baseline)
     q, p = _pair(alternative, baseline)
-    states, (rows, mine, theirs) = q.horizon(0, 1e30, start=_anywhere(q)).visited, _aligned(q, p)
+    states = np.arange(q.states) if q.start is None else reached(q.jumps, q.start > 0)
     with solving("alternative"):
         if order > 1 and np.isinf(_entropies(q, p)[states]).any():
             return math.inf
-        blend = lambda a, b: np.where((a > 0) & (b > 0), order * np.log(a) + (1 - order) * np.log(b), -np.inf)
-        logs, stay = blend(mine, theirs), None
-        if q.stay is None:
-            jumps = np.exp(logs)
-            potential = np.bincount(rows, jumps, q.states) - order * q.exits - (1 - order) * p.exits
-        else:
-            potential = blend(q.stay, p.stay)
-            stay = potential.copy()
-            np.logaddexp.at(potential, rows, logs)
-            jumps, stay = np.nan_to_num(np.exp(logs - potential[rows])), np.nan_to_num(np.exp(stay - potential))
+        blended, potential = _blended(q, p, order)
         if not (potential[states] < 1e100).all():
             raise InputError("order", f"of {order:g} takes the rate past what a float holds. Choose a lower one.")
-        blended = q.changed(sparse.csr_array((jumps, (rows, q.jumps.indices)), q.jumps.shape), stay, None)
         states = states[potential[states] > -np.inf]
         if not (states.size and (growth := Growth(blended, states, unhurried)).has_cycles):
             return math.inf
-        return max(growth.fastest(potential).root.growth / (order - 1), 0.0)
+        walk, root = growth.fastest(potential)
+        if abs(root.growth) > 1e9 * root.error or walk.leaks.any():
+            return max(root.growth / (order - 1), 0.0)
+        # So small a rate is mostly rounding. It is also the potential's mean under the stationary law times h.
+        weights, potential = np.exp(normalised(laws.stationary(walk).logs + root.weights)), potential[walk.states]
+        rate = -math.log1p(weights @ np.expm1(-potential)) if q.discrete else float(weights @ potential)
+        return max(rate / (order - 1), 0.0)
+
+
+def _blended(q: Chain, p: Chain, order: float) -> tuple[Chain, np.ndarray]:
+    """The matrix of entries q^α p^(1 − α), as a chain and a potential."""
+    blend = lambda a, b: np.where((a > 0) & (b > 0), order * np.log(a) + (1 - order) * np.log(b), -np.inf)
+    rows, mine, theirs = _aligned(q, p)
+    logs, stay, potential = blend(mine, theirs), None, (order - 1) * _entropies(q, p, order)
+    if q.discrete:
+        totals = np.logaddexp(blend(q.stay, p.stay), group_sums(logs, rows, q.states))
+        logs, stay = logs - finite(totals)[rows], np.exp(blend(q.stay, p.stay) - finite(totals))
+        potential = np.where(np.abs(potential) < 0.1, np.log1p(potential), totals)
+    return q.changed(sparse.csr_array((np.exp(logs), (rows, q.jumps.indices)), q.jumps.shape), stay, None), potential
 
 
 def path_entropy(alternative: Any, baseline: PathQuantity) -> float:
@@ -131,10 +141,6 @@ def _renamed(make: Any, *arguments: Any, **options: Any) -> Any:
         raise InputError("alternative", f"its {error}") from None
 
 
-def _anywhere(chain: Chain) -> np.ndarray:
-    return np.full(chain.states, 1 / chain.states) if chain.start is None else chain.start
-
-
 def _chain(key: str, model: Any) -> Chain:
     if isinstance(model, PathQuantity):
         return model.chain
@@ -156,14 +162,15 @@ def _aligned(q: Chain, p: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return rows, q.jumps.data, p.jumps[rows, q.jumps.indices] if rows.size else np.zeros(0)
 
 
-def _entropies(q: Chain, p: Chain) -> np.ndarray:
-    """For a unit of time in each state."""
+def _entropies(q: Chain, p: Chain, order: float = 1.0) -> np.ndarray:
+    """For a unit of time in each state, the sum of q log(q/p) − q + p; at other orders, of its Cressie-Read form."""
 
     def terms(mine: Any, theirs: Any) -> np.ndarray:
-        """q log(q/p) − q + p, in a form that keeps the digits of a small change."""
-        change = mine / theirs - 1
-        near = theirs * change**2 * (1 / 2 - change / 6 + change**2 / 12)
-        return np.where(np.abs(change) < 1e-4, near, special.kl_div(mine, theirs))
+        """In a form that keeps the digits of a small change."""
+        x = np.where(np.abs(mine - theirs) < theirs / 2, np.log1p((mine - theirs) / theirs), np.log(mine / theirs))
+        near = theirs * order * x**2 * (1 / 2 + (order + 1) * x / 6 + (order**2 + order + 1) * x**2 / 24)
+        far = mine * (x if order == 1 else np.expm1((order - 1) * x) / (order - 1)) - mine + theirs
+        return np.where(mine == 0, theirs, np.where(np.abs(x) * max(order, 1) < 1e-4, near, far))
 
     rows, mine, theirs = _aligned(q, p)
     dropped = (p.jumps - p.jumps * q.jumps.astype(bool)).sum(axis=1)

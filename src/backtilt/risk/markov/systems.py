@@ -169,8 +169,8 @@ class System:
                 return self._judged(np.ones(size), np.abs(residuals), guess, solve if precise else None)
             if not np.isfinite(ratios := 1 + solve(residuals)).all():
                 return None
-            if ratios.min() < -1e-3 * max(ratios.max(), 1):
-                raise Divergent(int((ratios * np.exp(guess - guess.max() + hold - hold.max())).argmin()))
+            if ratios.min() < -1e-3 * max(ratios.max(), 1) and (growing := _sustained(matrix, -ratios)).any():
+                raise Divergent(int((np.log(growing) + guess + hold).argmax()))
             guess = guess + np.log(np.maximum(ratios, 1e-7 * max(ratios.max(), 1)))
             for _ in range(8 * (ratios.min() < 1e-5 * max(ratios.max(), 1))):  # small entries follow from large ones
                 guess = self._swept(guess, source, left)
@@ -201,6 +201,19 @@ class System:
             if not (shown.all() or 0 < (visits := solve(np.ones(len(ratios)))).min() <= visits.max() < 1e13):
                 error = math.inf
         return Solved(logs, math.log(residual + 4 * EPS) + self._diagonal.hold, error)
+
+
+def _sustained(matrix: sparse.csr_array, vector: np.ndarray) -> np.ndarray:
+    """A positive part of the vector that the matrix does not shrink, or zeros.
+
+    The negative part of a divergent system's solution is one. That of a poor answer to a sound system is not.
+    """
+    vector = np.maximum(vector, 0)
+    for _ in range(20):
+        if not (shrinking := matrix @ vector < (1 - 1e-5) * vector).any():
+            return vector
+        vector[shrinking] = 0
+    return np.zeros(len(vector))
 
 
 def _rounding(logs: np.ndarray) -> float:
