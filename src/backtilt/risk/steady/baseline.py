@@ -59,19 +59,20 @@ class SteadyBaseline(Baseline):
 
     def _checked_limits(self) -> tuple[float, float]:
         (low, high), (least, most) = self._model.limits, self._facts.limits
-        for side, limit, own in ((-1, low, least), (1, high, most)):
-            if side * limit >= side * own or abs(limit - own) < 1e-12 * abs(self._mean.value or 0):
-                continue
-            if math.isfinite(own) or isinstance(self._model.law, Cumulant):
-                passed = math.isfinite(own) or side * (self._mean.value or 0) > side * limit
-            else:
-                event = Probability(above=limit) if side > 0 else Probability(below=limit)
-                chance = self._facts.law.bound(event, NO_BUDGET, 1)
-                passed = bool(chance.value or chance.sample_value) or self._is_closed
-            if passed:
-                word = "above" if side > 0 else "below"
-                raise InputError("limits", f"are ({low:g}, {high:g}), but the observable goes {word} them. Widen them.")
+        if (low > least and self._passes(low, -1)) or (high < most and self._passes(high, 1)):
+            raise InputError("limits", f"are ({low:g}, {high:g}), but the observable goes beyond them. Widen them.")
         return max(low, least), min(high, most)
+
+    def _passes(self, limit: float, side: Side) -> bool:
+        """Whether the observable is seen past a limit that the law does not itself set."""
+        own, mean = self._facts.limits[side > 0], self._mean.value
+        if math.isfinite(own) or self._is_closed:
+            return abs(limit - own) > 1e-12 * abs(mean or 0)
+        if isinstance(self._model.law, Cumulant):
+            return mean is not None and side * mean > side * limit
+        event = Probability(above=limit) if side > 0 else Probability(below=limit)
+        chance = self._facts.law.bound(event, NO_BUDGET.sized(1.0), 1)  # a budget shows a chance that would underflow
+        return bool(chance.value)
 
     @property
     def _is_closed(self) -> bool:

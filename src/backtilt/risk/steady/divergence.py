@@ -37,7 +37,7 @@ class _Search:
         self._conjugate, self._atoms, self._budget = conjugate, atoms, budget
         self._spread = AtomTilts(atoms.values, atoms.log_weights).spread
         self._origin = float(atoms.values[atoms.log_weights.argmax()])
-        self._shifts: dict[float, float] = {}
+        self._shifts: dict[float, tuple[float, float]] = {}
 
     def _slopes(self, c: float, t: float) -> Statistic:
         return lambda values: np.clip(c * (values - self._origin) + t, -HUGE, HUGE)
@@ -51,7 +51,7 @@ class _Search:
         overspend = lambda c: 1.0 if c > steepest else -1.0 if c < gentlest else self._overspend(c)
         best = crossing(overspend, 1e6 * gentlest, 1e-4)[0]
         for c in (best, best / 1.01, best / 2):  # the tail past the last atom may end the search first
-            if self._is_finite(c, t := self._shift(c)):
+            if self._is_finite(c, t := self._shift(c)[0]):
                 return self._dual(c, t)
         return Extremum(math.inf, regime="infinite")
 
@@ -65,27 +65,28 @@ class _Search:
         y = self._slopes(c, t)(self._atoms.values)
         return y, self._atoms.log_weights + self._conjugate.log_ratio(y)
 
-    def _shift(self, c: float) -> float:
-        """The largest t found at which the weights add up to no more than 1."""
+    def _shift(self, c: float) -> tuple[float, float]:
+        """The closest values of t found at which the weights add up to no more than 1, and to no less."""
         if c not in self._shifts:
             surplus = lambda t: math.asinh(min(log_sum(self._weights(c, t)[1]), 1e30))
             level = self._conjugate.level
             near = min(self._shifts, key=lambda other: abs(math.log(other / c)), default=None)
-            here = level if near is None else level + (self._shifts[near] - level) * c / near
+            here = level if near is None else level + (self._shifts[near][0] - level) * c / near
             direction, stride = (-1 if surplus(here) > 0 else 1), 0.01 * c * self._spread + 1e-12 * abs(here)
             while (surplus(there := here + direction * stride) > 0) != (direction > 0):
                 if (stride := stride * (4 if stride < 1e6 else 1e6)) > HUGE:
                     raise Unknowable("the calculation overflowed. Rescale the observable, or lower the budget.")
                 here = there
-            self._shifts[c] = bracket(surplus, min(here, there), max(here, there), 1e-9 * min(c * self._spread, 1))[0]
+            self._shifts[c] = bracket(surplus, min(here, there), max(here, there), 1e-9 * min(c * self._spread, 1))
         return self._shifts[c]
 
     def _overspend(self, c: float) -> float:
-        y, logs = self._weights(c, self._shift(c))
+        (t, after), level = self._shift(c), self._conjugate.level
+        y, logs = self._weights(c, t)
         weights = np.exp(logs)
-        spent = float(weights @ (self._conjugate.cost(y) - self._conjugate.level)) + self._conjugate.level
-        if (missing := 1 - weights.sum()) > 1e-6:  # φ grows no faster than x, and the rest goes to the top value
-            spent += missing * (float(y.max()) - self._conjugate.level)
+        spent = float(weights @ (self._conjugate.cost(y) - level)) + level
+        if (missing := 1 - weights.sum()) > 1e-6:  # where φ is straight a weight leaps, at the cost of φ's slope
+            spent += missing * (float(y[(np.exp(self._weights(c, after)[1]) - weights).argmax()]) - level)
         return math.log(min(max(spent / self._budget, 1e-20), 1e20))
 
     def _dual(self, c: float, t: float) -> Extremum:

@@ -44,6 +44,8 @@ def facts_of(model: SteadyState, tolerance: Tolerance, seconds: float, seed: int
         facts = _of_line(Line(model.law))
     else:
         facts = _of_law(model.law, baseline_of(model.law, tolerance, seconds, seed))
+        if isinstance(model.law, Gaussian) and "convexity" in known:
+            _require_convexity(model.law, known["convexity"])
         if isinstance(model.law, Gaussian) and not (known or model.f_sobolev):
             facts.constants = _of_gaussian(model.law)
             facts.note = "No constant was stated, so the dynamics are taken to be dX = ∇log μ(X) dt + √2 dB."
@@ -72,6 +74,11 @@ def _of_law(law: Any, baseline: Baseline) -> Facts:
         return Facts(baseline, (summary.low, summary.high))
     plain = isinstance(law, Distribution) and law.observable is None
     return Facts(baseline, (law.low, law.high) if plain else WHOLE_LINE, note=baseline.note)
+
+
+def _require_convexity(law: Gaussian, stated: float) -> None:
+    if stated > (own := _of_gaussian(law)["convexity"]) * (1 + 1e-9):
+        raise InputError("convexity", f"is {stated:g}, but that of this Gaussian is only {own:g}. Leave it out.")
 
 
 def _of_gaussian(law: Gaussian) -> dict[str, float]:

@@ -23,16 +23,16 @@ def top_eigenvalue(operator: Operator, null: np.ndarray) -> Iterator[tuple[int, 
     and the margin is Kuczyński and Woźniakowski's (1992), which fails with a chance under 10⁻⁹ whatever they are.
     """
     vector = np.random.default_rng(0).standard_normal(len(null))
-    vector -= (null @ vector) * null
+    vector -= _dot(null, vector) * null
     vector, before = vector / np.linalg.norm(vector), np.zeros(len(null))
     diagonal: list[float] = []
     beside, squares, ceiling, due = [0.0], 0.0, math.inf, 1
     for steps in count(1):
         product, error = operator(vector)
-        diagonal.append(float(vector @ product))
+        diagonal.append(_dot(vector, product))
         product -= diagonal[-1] * vector + beside[-1] * before
-        product -= (null @ product) * null
-        beside.append(float(np.linalg.norm(product)))
+        product -= _dot(null, product) * null
+        beside.append(math.sqrt(_dot(product, product)))
         squares += error**2
         spent = beside[-1] <= 4 * EPS * abs(diagonal[-1])
         if steps >= due or spent:
@@ -46,3 +46,8 @@ def top_eigenvalue(operator: Operator, null: np.ndarray) -> Iterator[tuple[int, 
         if spent:
             return
         vector, before = product / beside[-1], vector
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    """BLAS would wake its threads for each of these, which on a busy machine takes far longer than the sum."""
+    return float(np.sum(first * second))
