@@ -261,3 +261,16 @@ def test_tied_best_cycles_under_a_vast_budget(seed):
     blocks = np.random.default_rng(seed).dirichlet(np.ones(3), (3, 3))
     chain = bt.Chain(np.block([[np.zeros((3, 3)), blocks[0]], [blocks[1] / 2, blocks[2] / 2]]))
     assert holds(bt.bounds(chain.ergodic(np.repeat([1, 0], 3)), bt.KLRate(1e6)).upper, 0.5)
+
+
+def test_waiting_pays_for_a_jump_that_would_take_1e20():
+    """A clock of rate r in place of ε costs r log(r/ε) − r + ε while it runs."""
+    found = bt.bounds(bt.Chain(generator=[[-1e-20, 1e-20], [0, 0]], start=0).hitting(1, 1), bt.KLRate(3))
+    assert holds(found.lower, 1 / optimize.brentq(lambda r: r * math.log(r / 1e-20) - r - 3, 1e-3, 1, xtol=1e-17))
+
+
+def test_tilts_that_rounding_has_swamped_do_not_narrow_the_interval():
+    chain = bt.Chain(generator=[[-1, 1, 0], [0, -1, 1], [0, 0, 0]], start=[0.7, 0.28, 0.02])
+    found = bt.bounds(chain.horizon([1e12, -1.15, 0.27], 30), bt.KL(5)).lower
+    without = bt.Chain(generator=[[-1, 1], [0, 0]], start=[28 / 30, 2 / 30]).horizon([-1.15, 0.27], 30)
+    assert found.low <= bt.bounds(without, bt.KL(5 + math.log(0.3))).lower.value <= found.high

@@ -137,6 +137,8 @@ class _Search:
                 if self._is_top(found.mean) or 2 * near > self._steepest(found.mean):
                     self._last = near
                 self._reach = max(self._reach, self._steepest(found.mean))
+            elif found.entropy < 0:
+                self._reach = self._steepest(0.0)
         return Tilt(self._seen[near].entropy + self.family.credit, self._seen[near].mean)
 
     def _is_top(self, mean: float) -> bool:
@@ -152,7 +154,7 @@ class _Search:
             if (summit := self.family.summit(self._side)) and summit.entropy + summit.error <= budget:
                 return self._signed(top, self._ceiling, self._ceiling, partial(self.family.worst, summit))
             self._aim(aim)
-            climb(self, aim, _SLACK)
+            climb(self, aim, max(_SLACK, self.family.centre.noise / aim / 4))
         except Unknowable as error:
             failure = str(error)
         if not (failure or any(math.isfinite(each.entropy) for each in self._seen.values())):
@@ -195,7 +197,9 @@ class _Search:
         low, high = sorted((min(self._inner(known, budget, beyond), self._ceiling), high))
         if high == math.inf:
             raise Unknowable(failure or "no tilt could be computed.")
-        spent = [c for c, each in known.items() if abs(each.entropy - budget) <= 1e-6 * (budget + self.family.credit)]
+        aim, noise = budget + self.family.credit, self.family.centre.noise
+        miss = lambda each: 1e-6 * aim + min(max(2 * each.error, noise), aim / 100)
+        spent = [c for c, each in known.items() if abs(each.entropy - budget) <= miss(each)]
         below = max((c for c, each in known.items() if each.entropy <= budget), default=None)
         above = min((c for c, each in known.items() if each.entropy > budget), default=None)
         regime: Regime = "interior"
@@ -225,7 +229,7 @@ class _Search:
         return mean + spare / c
 
     def _inner(self, known: dict[float, Tilted], budget: float, beyond: float) -> float:
-        points = [(each.entropy, each.mean - each.error / c) for c, each in known.items()]
+        points = [(each.entropy + each.error, each.mean - each.error / c) for c, each in known.items()]
         points.append((0.0, self._centre - self.family.centre.error))
         cheap, dear = ([point for point in points if (point[0] > budget) == over] for over in (False, True))
         # While K is finite, a further nat moves the mean by at least 1/c.

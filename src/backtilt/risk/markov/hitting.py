@@ -71,6 +71,7 @@ class HittingFamily(Family):
             timed._endless = still is None
             timed.credit = 1.0 if still is None else max(-still.entropy, self.centre.noise)
             timed.unit += timed.credit
+            timed.grain /= 1 + ball.budget / self._walk.pace  # the rate can pay for a faster chain
         return self._timed, ball.plus
 
     def tilt(self, c: float) -> Tilted:

@@ -25,14 +25,13 @@ class PathWeights:
 
     def __init__(self, walk: Walk, values: np.ndarray, c: float) -> None:
         self.walk, self._values, self._potential = walk, values, c * values
+        # `_own` is the diagonal of a step: in discrete time its logarithm, and in continuous time its rate.
         self.c, own = c, self._potential + walk.log_stay
         if walk.discrete:
-            self._pace, self._own = 1 + 2 * max(float(self._potential.max()), 0), Weighted(own, values)
+            self._pace, self._own = 1 + 2 * max(float(self._potential.max()), 0), own
             return
         self._shift = 0.05 * (np.ptp(own) + walk.pace) - float(own.min())
-        self._pace = float(self._potential.max()) + self._shift
-        # The derivative of a diagonal entry in c, over that entry, is what a path gains from meeting it.
-        self._own = Weighted(np.log(own + self._shift), values / (own + self._shift))
+        self._pace, self._own = float(self._potential.max()) + self._shift, own + self._shift
 
     def work(self, time: float) -> float:
         """With the size of c Y, a bound on that of the terms which the logarithm of a typical path's weight adds up."""
@@ -80,11 +79,11 @@ class PathWeights:
             return Weighted(moved.logs + self._potential, moved.means + self._values)
         entries, top = kernel.logs + after.logs[kernel.columns] - after.logs[kernel.rows], float(self._potential.max())
         if not walk.discrete:
-            matrix = kernel.holding(np.exp(entries)) + sparse.diags_array(np.exp(self._own.logs))
+            matrix = kernel.holding(np.exp(entries)) + sparse.diags_array(self._own)
             weights, slopes = self._series(matrix * length, after.means, length)
             return Weighted(after.logs + np.log(weights) - length * self._shift, slopes / weights)
         entries += self._potential[kernel.rows] - top
-        matrix = kernel.holding(np.exp(entries)) + sparse.diags_array(np.exp(self._own.logs - top))
+        matrix = kernel.holding(np.exp(entries)) + sparse.diags_array(np.exp(self._own - top))
         weights, slopes = np.ones(walk.size), after.means
         for _ in range(int(length)):
             walk.check()
@@ -112,15 +111,9 @@ class PathWeights:
 
     def _squared(self, time: float) -> Weighted:
         walk, size = self.walk, self.walk.size
-        power = Weighted(np.log(walk.kernel.matrix.toarray()), np.zeros((size, size)))
-        if walk.discrete:
-            power = Weighted(power.logs + self._potential[:, None], power.means + self._values[:, None])
-        for matrix, diagonal in zip(power, self._own, strict=True):
-            np.fill_diagonal(matrix, diagonal)
-        count, found = int(time), Weighted(*np.zeros((2, size, 1)))
-        if not walk.discrete:
-            count = 2 ** math.ceil(math.log2(max(2 * time * self._pace, 2 * size)))
-            power = self._exponential(power, time / count)
+        count = int(time) if walk.discrete else 2 ** math.ceil(math.log2(max(2 * time * self._pace, 2 * size)))
+        power = self._move() if walk.discrete else self._exponential(time / count)
+        found = Weighted(*np.zeros((2, size, 1)))
         while count:
             walk.check()
             count, odd = divmod(count, 2)
@@ -128,11 +121,20 @@ class PathWeights:
             power = chained(power, power) if count else power
         return Weighted(found.logs[:, 0], found.means[:, 0])
 
-    def _exponential(self, matrix: Weighted, length: float) -> Weighted:
+    def _move(self) -> Weighted:
+        logs = np.log(self.walk.kernel.matrix.toarray()) + self._potential[:, None]
+        np.fill_diagonal(logs, self._own)
+        return Weighted(logs, np.zeros_like(logs) + self._values[:, None])
+
+    def _exponential(self, length: float) -> Weighted:
+        """The rates are scaled before their logarithms are taken, which would otherwise cancel."""
+        rates = self.walk.kernel.matrix.toarray() + np.diag(self._own)
+        # The derivative of a diagonal entry in c, over that entry, is what a path gains from meeting it.
+        matrix = Weighted(np.log(rates * length), np.diag(self._values / self._own))
         whole = term = Weighted(np.log(np.eye(self.walk.size)), np.zeros_like(matrix.means))
         for order in range(1, _TERMS):
             self.walk.check()
             term = chained(matrix, term)
-            term.logs[:] += math.log(length / order)
+            term.logs[:] -= math.log(order)
             whole += term
         return Weighted(whole.logs - length * self._shift, whole.means)
