@@ -53,6 +53,18 @@ if TYPE_CHECKING:
     from backtilt.risk.results import Curve as Curve
     from backtilt.risk.results import Stress as Stress
     from backtilt.risk.simple import moment_bounds as moment_bounds
+    from backtilt.samplers.dynamics import BouncyParticle as BouncyParticle
+    from backtilt.samplers.dynamics import Overdamped as Overdamped
+    from backtilt.samplers.dynamics import RandomisedHMC as RandomisedHMC
+    from backtilt.samplers.dynamics import Underdamped as Underdamped
+    from backtilt.samplers.dynamics import ZigZag as ZigZag
+    from backtilt.samplers.plans import BernsteinInterval as BernsteinInterval
+    from backtilt.samplers.plans import RunPlan as RunPlan
+    from backtilt.samplers.results import Sampling as Sampling
+    from backtilt.samplers.sample import sample as sample
+    from backtilt.samplers.starts import Start as Start
+    from backtilt.samplers.target import Bounded as Bounded
+    from backtilt.samplers.target import Target as Target
     from backtilt.stress import Drift as Drift
     from backtilt.stress import bounds as bounds
     from backtilt.stress import chernoff as chernoff
@@ -81,6 +93,12 @@ _NAMES = {
     "risk.quantities": "Probability Quantile Shortfall RiskSensitive Moments Skewness Correlation",
     "risk.results": "Bound Bounds Curve Stress",
     "risk.simple": "moment_bounds",
+    "samplers.dynamics": "BouncyParticle Overdamped RandomisedHMC Underdamped ZigZag",
+    "samplers.plans": "BernsteinInterval RunPlan",
+    "samplers.results": "Sampling",
+    "samplers.sample": "sample",
+    "samplers.starts": "Start",
+    "samplers.target": "Bounded Target",
     "stress": "Drift bounds reverse_stress rate_function chernoff",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

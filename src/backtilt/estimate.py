@@ -96,7 +96,7 @@ class Estimate:
         below, above = self.value - self.low, self.high - self.value
         if max(below, above) < 1.2 * min(below, above):
             return plus_minus(self.value, max(below, above))
-        return _between(self.value, self.low, self.high)
+        return between(self.low, self.high, self.value)
 
 
 def plus_minus(value: float, half_width: float) -> str:
@@ -112,13 +112,14 @@ def plus_minus(value: float, half_width: float) -> str:
     return f"({value / unit:z.{digits}f} ± {shown / unit:.{digits}f})e{size:+03d}"
 
 
-def _between(value: float, low: float, high: float) -> str:
-    """`value in [low, high]`, to two digits of the half-width, rounded outward."""
-    if not math.isfinite(high - low):
-        return f"{value:.3g} in [{low:.3g}, {high:.3g}]"
-    unit = 10.0 ** (math.floor(math.log10((high - low) / 2)) - 1)
-    shown = round(value / unit), math.floor(low / unit + 1e-9), math.ceil(high / unit - 1e-9)
-    return "{:z.15g} in [{:z.15g}, {:z.15g}]".format(*(count * unit for count in shown))
+def between(low: float, high: float, value: float | None = None) -> str:
+    """`value in [low, high]`, or the interval alone, to two digits of the half-width, rounded outward."""
+    digits = 3
+    if 0 < high - low < math.inf:
+        unit, digits = 10.0 ** (math.floor(math.log10((high - low) / 2)) - 1), 15
+        low, high = math.floor(low / unit + 1e-9) * unit, math.ceil(high / unit - 1e-9) * unit
+        value = value and round(value / unit) * unit
+    return ("" if value is None else f"{value:z.{digits}g} in ") + f"[{low:z.{digits}g}, {high:z.{digits}g}]"
 
 
 @dataclass(frozen=True)

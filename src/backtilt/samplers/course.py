@@ -1,0 +1,89 @@
+"""The course of a run: the chains move on, and are judged at lengths fixed in advance, until a judgement is final."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from backtilt.estimate import Estimate
+from backtilt.samplers.chains import Bench, Chains, Flawed, OutOfTime
+from backtilt.samplers.diagnosis import Average, Doubt, allowance, mixing_doubt, observable_doubt, r_hats, watched_name
+from backtilt.samplers.pilot import Pilot
+from backtilt.samplers.record import BATCHES, Moments, Record
+
+TOO_SHORT = "the time limit ended the run before the chains could be judged. Raise it, or run fewer chains."
+
+
+@dataclass(frozen=True)
+class Look:
+    """The `number`th judgement of a run. `mixing` is the doubt that concerns every observable."""
+
+    number: int
+    estimate: Estimate
+    average: Average
+    moments: Moments
+    seen: tuple[float, float]
+    mixing: Doubt | None
+    r_hat: float
+    duration: float
+    draws: list[np.ndarray]
+
+
+class Course:
+    """With a `duration` the run has that length, and otherwise ends when the estimate is as narrow as asked."""
+
+    def __init__(self, bench: Bench, pilot: Pilot, chains: Chains, duration: float | None, draws: int | None) -> None:
+        self._bench, self._pilot, self._chains, self._duration, self._draws = bench, pilot, chains, duration, draws
+        self._last: Look | None = None
+
+    def run(self) -> Look:
+        while True:
+            try:
+                return self._attempt()
+            except Flawed:
+                self._last = None
+            except OutOfTime:
+                if self._last is None:
+                    raise
+                return self._last
+
+    def _attempt(self) -> Look:
+        bench, chains = self._bench, self._chains
+        each = (BATCHES - 1) * bench.block
+        blocks = math.ceil(max((self._duration or 0) / chains.spacing, self._draws or 1) / each)
+        doublings = max(blocks.bit_length() - 4, 0)  # so that a long run is judged on the way too
+        first = math.ceil(blocks / 2**doublings)
+        fewest = each * first * 2**doublings
+        if self._duration:
+            chains.fit(self._duration / fewest)
+        record, began = Record(bench, self._pilot, first, self._draws), bench.run.seconds
+        for number in count(1):
+            self._extend(record)
+            self._last, doubt = self._judge(record, number)
+            bench.run.estimate = self._last.estimate
+            hopeless = doubt and (doubt.longer - 1) * (bench.run.seconds - began) > bench.run.remaining
+            if record.kept >= fewest and (self._duration or hopeless or self._last.estimate.status == "converged"):
+                break
+        assert self._last is not None
+        return self._last
+
+    def _extend(self, record: Record) -> None:
+        observe = self._bench.programs.observe
+        while True:
+            block = self._chains.advance()
+            record.add(block, block.potentials if observe is None else observe(block.points))
+            if record.ready:
+                return
+
+    def _judge(self, record: Record, number: int) -> tuple[Look, Doubt | None]:
+        bench, (watched, own), values = self._bench, record.moments(), record.values
+        doubt = mixing = mixing_doubt(watched, partial(watched_name, bench.target.dim))
+        average, allowed, note = Average.of(own, values), math.inf, None
+        if bench.programs.observe is not None:
+            doubt = mixing or observable_doubt(own, values)
+            allowed, note = allowance(bench.run.tolerance, average.value, values.size)
+        estimate = Estimate.unreliable(doubt.reason, average.value) if doubt else average.estimate(allowed, note)
+        figures = float(r_hats(watched).max()), record.kept * self._chains.spacing, record.draws()
+        return Look(number, estimate, average, own, (values.low, values.high), mixing, *figures), doubt
