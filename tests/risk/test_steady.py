@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 
 import backtilt as bt
 
@@ -94,6 +94,19 @@ def test_any_f_gives_the_greatest_chance_that_its_divergence_allows(f):
     assert ends(bounded(bt.Finite([0, 1], [0.8, 0.2]), 0.05, f_sobolev=f)) == pytest.approx(exact, abs=1e-4)
 
 
+@pytest.mark.parametrize("p", [1e-6, 1e-12])
+@pytest.mark.parametrize("f", [np.log, lambda x: x - 1])
+def test_f_bounds_the_chance_of_a_rare_event(p, f):
+    exact = optimize.brentq(lambda q: q * f(q / p) + (1 - q) * f((1 - q) / (1 - p)) - 0.05, p, 0.9, xtol=1e-20)
+    assert exact < bounded(bt.Finite([0, 1], [1 - p, p]), 0.05, f_sobolev=f).upper.value < exact * (1 + 1e-4)
+
+
+def test_f_bounds_an_observable_that_is_nearly_always_tiny():
+    law = bt.Distribution(stats.norm(), lambda x: special.expit(10 * x - 70))
+    exact = bt.bounds(law, bt.KL(0.05)).upper.value
+    assert exact < bounded(law, 0.05, f_sobolev=np.log).upper.value < exact * (1 + 1e-4)
+
+
 @pytest.mark.parametrize(
     ("law", "f"),
     [
@@ -158,6 +171,7 @@ def test_curves_and_reverse_stress():
         (D, {"poincare": -1}, "poincare: must be a finite number above 0, got -1"),
         (D, {"asymptotic_variance": 1}, "State poincare as well"),
         (D, {"convexity": 1}, "convexity: is that of a diffusion"),
+        (stats.poisson(3), {"convexity": 1}, "this law is discrete"),
         (bt.Gaussian(0, 4), {"convexity": 1}, "only 0.25"),
         (np.abs, {"poincare": 1}, r"goes in Potential\(W\)"),
         (bt.Finite(np.eye(2)), {"poincare": 1}, "observable: the mean needs one number"),

@@ -7,13 +7,16 @@ import pytest
 from scipy import integrate, sparse
 
 import backtilt as bt
-from backtilt.risk.steady.line import poincare_constant
 
 LINE, HALF = (-math.inf, math.inf), (0, math.inf)
 
 
 def bounded(potential, observable=None, interval=LINE, rate=0.1, **constants):
     return bt.bounds(bt.SteadyState(bt.Potential(potential, observable, interval), **constants), bt.KLRate(rate))
+
+
+def poincare_constant(potential, interval=LINE):
+    return bounded(potential, interval=interval, rate=0).constants["poincare"]
 
 
 def wells(depth):
@@ -57,6 +60,14 @@ def test_a_far_well_of_no_weight_still_sets_the_gap():
     assert poincare_constant(lambda x: -np.logaddexp(-x * x / 2, -300 - (x - 35) ** 2 / 2)) > 1e16
 
 
+def test_a_narrow_neck_takes_its_crossing_time():
+    """exp(−W) is smooth at the neck, and exp(W) is not. The time is the neck's resistance times m₁m₂/(m₁ + m₂)."""
+    density = lambda x: ((x - 0.3) ** 2 + 1e-14) * np.exp(-x * x)
+    left, right = (integrate.quad(density, *ends)[0] for ends in ((-10, 0.3), (0.3, 10)))
+    truth = math.pi * 1e7 * math.exp(0.09) * left * right / (left + right)
+    assert poincare_constant(lambda x: x * x - np.log((x - 0.3) ** 2 + 1e-14)) == pytest.approx(truth, rel=1e-4)
+
+
 @pytest.mark.parametrize(
     ("potential", "message"),
     [
@@ -64,7 +75,11 @@ def test_a_far_well_of_no_weight_still_sets_the_gap():
         (lambda x: 3 * np.log1p(x * x), "no spectral gap"),
         (lambda x: -x * x, "no finite integral"),
         (lambda x: abs(x) + 2 * np.sin(x), "varies too much"),
+        (lambda x: x * x / 2 - 1e-3 * x**3, "no finite integral"),
+        (lambda x: -np.exp(x), "no finite integral"),
+        (lambda x: x * x - 2 * np.log(abs(x - 0.3)), "pole near 0.3"),
         (wells(800), "barrier so high"),
+        (lambda x: np.minimum(x * x, (x - 500) ** 2), "barrier so high"),
         (lambda x: np.where(x > 0, x, np.inf), "give the interval"),
         (lambda x: -np.log(np.exp(-x * x) + np.exp(-((x - 100) ** 2))), "logaddexp"),
         (lambda x: np.array([x, x]), "one number for one number"),
@@ -76,10 +91,34 @@ def test_a_potential_with_no_constant_to_be_found_is_refused(potential, message)
         poincare_constant(potential)
 
 
+def test_a_law_too_narrow_for_floats_is_refused():
+    with pytest.raises(bt.InputError, match="Change the unit"):
+        poincare_constant(lambda x: 0 * x, (0, 1e-200))
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [
+        ({"poincare": 10}, "poincare: is computed .* divide the rate"),
+        ({"asymptotic_variance": 10}, "asymptotic_variance: is computed"),
+        ({"log_sobolev": 1}, "log_sobolev: of 1 would make the Poincaré constant 0.5"),
+        ({"convexity": 1.1}, "convexity: of 1.1"),
+    ],
+)
+def test_constants_of_other_dynamics_are_refused(stated, message):
+    with pytest.raises(bt.InputError, match=message):
+        bounded(lambda x: x * x / 2, **stated)
+
+
+def test_a_true_constant_can_be_stated():
+    assert bounded(lambda x: x * x / 2, log_sobolev=2).upper.value == pytest.approx(2 * math.sqrt(0.1), rel=1e-10)
+
+
 @pytest.mark.parametrize(
     ("potential", "observable", "interval", "truth"),
     [
         (lambda x: x * x / 2, lambda x: x**3, LINE, 22),
+        (lambda x: x * x / 2 + 1e8, None, LINE, 2),
         (abs, None, LINE, 10),
         (lambda x: 0 * x, lambda x: x > 0.3, (0, 1), 2 * (0.3 * 0.7) ** 2 / 3),
     ],
@@ -125,3 +164,17 @@ def test_the_exact_bounds_of_a_fine_chain_lie_inside(observable, limits):
     assert found.lower.value < exact.lower.value < exact.upper.value < found.upper.value
     allowed = 1.1 if limits != LINE else 3
     assert found.upper.value - found.lower.value < allowed * (exact.upper.value - exact.lower.value)
+
+
+def test_a_known_error_in_the_force_bounds_its_own_rate():
+    """At the temperature T the wrong law is ∝ exp((∫δ − U)/T), and the rate to give is the mean of δ²/(4T²)."""
+    heat, error = 0.5, lambda x: 0.25 * np.exp(-8 * x * x)
+    cost, potential = lambda x: (error(x) / heat) ** 2 / 4, lambda x: wells(1)(x) / heat
+    rate = most = cost(0.0)
+    for _ in range(3):
+        rate = bounded(potential, cost, rate=rate, limits=(0, most)).upper.high
+    x, step = np.linspace(-3, 3, 60_000, retstep=True)
+    wrong = np.exp(np.cumsum(error(x)) * step / heat - potential(x))
+    assert np.average(cost(x), weights=wrong) < rate < most / 10
+    share = bounded(potential, lambda x: x > 0, rate=rate, limits=(0, 1)).upper.value
+    assert share - 0.03 < np.average(x > 0, weights=wrong) < share

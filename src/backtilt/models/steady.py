@@ -48,14 +48,15 @@ class SteadyState:
 
     Below, 𝓔(g) = −E_μ[g·Gg] for the generator G, which is P − I in discrete time. For dX = −∇W dt + √2 dB it is
     E_μ|∇g|². The constants of a `Potential` are computed, as are those of a chain that are not stated, and those of a
-    `Gaussian` under these dynamics if none is stated. Stated constants are taken on trust.
+    `Gaussian` under these dynamics if none is stated. Stated constants are taken on trust; a `Potential` takes only
+    `log_sobolev`, `f_sobolev` and `convexity`.
 
     Args:
         law: μ with its observable: `chain.ergodic(observable)`, a `Potential`, or `Samples`, `Finite`, `Gaussian`,
             `Cumulant` or a `scipy.stats` distribution, alone or in a `Distribution`.
         poincare: α, such that Var g ≤ α 𝓔(g). It is one over the spectral gap of the symmetrised generator.
         asymptotic_variance: the limit of T times the variance of the observable's average over a time T, for the
-            symmetrised generator. If the dynamics are not reversible, their own is too small.
+            symmetrised generator. If the dynamics are not reversible, or in discrete time, their own is too small.
         log_sobolev: β, such that E[g² log g²] ≤ β 𝓔(g) when E g² = 1.
         f_sobolev: a function F of one number, such that E[g² F(g²)] ≤ 𝓔(g) when E g² = 1. F(1) must be 0, and
             x F(x) convex.
@@ -87,8 +88,15 @@ class SteadyState:
         self._require_enough()
 
     def _require_enough(self) -> None:
-        if isinstance(self.law, Ergodic | Finite) and "convexity" in self.stated:
-            raise InputError("convexity", "is that of a diffusion's potential, but this law is finite. State poincare.")
+        discrete = isinstance(self.law, Ergodic | Finite) or (isinstance(self.law, Distribution) and self.law.discrete)
+        if discrete and "convexity" in self.stated:
+            raise InputError("convexity", "is that of a diffusion, but this law is discrete. State poincare.")
+        if isinstance(self.law, Potential) and (computed := self.stated.keys() & {"poincare", "asymptotic_variance"}):
+            raise InputError(
+                max(computed),
+                "is computed for a Potential, whose dynamics are dX = −W′(X) dt + √2 dB. Leave it out. If yours run k "
+                "times as fast, divide the rate by k.",
+            )
         if isinstance(self.law, Cumulant) and self.f_sobolev:
             raise InputError("f_sobolev", "needs more of the law than a Cumulant says. Give a distribution or samples.")
         if isinstance(self.law, Ergodic | Potential) or self.stated.keys() - {"asymptotic_variance"}:

@@ -38,10 +38,12 @@ class Cells:
         self.potential, self.points, self.heights = potential, points, heights
         self.widths, self.floors = points[:, -1] - points[:, 0], heights.min(axis=1)
         self.densities = np.exp(self.floors[:, None] - heights)
+        self._inverses = np.exp(heights - heights.max(axis=1, keepdims=True))
 
     @classmethod
     def between(cls, potential: Potential, edges: np.ndarray) -> Self:
         cells = cls(potential, *_read(potential, edges[:-1], edges[1:])).refined(Cells._roughness)
+        cells._require_no_pole()
         if cells.error > 1e-3:
             raise InputError(
                 "potential",
@@ -50,8 +52,22 @@ class Cells:
             )
         return cells
 
+    def _require_no_pole(self) -> None:
+        """In a cell that cannot be cut, W at a jump stays between its values on either side, and at a pole does not."""
+        stuck = ~self._divisible & (self._roughness() > _AIM)
+        middles, heights = self.points[stuck, 4], self.heights[stuck]
+        beside = middles[:, None] + self.widths[stuck, None] * [-1e5, 1e5]
+        around = self.potential(np.clip(beside, self.points[0, 0], self.points[-1, -1]))
+        excess = np.maximum(heights.max(axis=1) - around.max(axis=1), around.min(axis=1) - heights.min(axis=1))
+        if (excess > 1).any():
+            raise InputError(
+                "potential",
+                f"has a pole near {middles[excess.argmax()]:.6g}, but must be finite inside the interval. Give the "
+                "interval on one side of it.",
+            )
+
     def _roughness(self) -> np.ndarray:
-        return np.abs(self.densities @ DEFECTS) / (self.densities @ WEIGHTS)
+        return np.maximum(*(np.abs(each @ DEFECTS) / (each @ WEIGHTS) for each in (self.densities, self._inverses)))
 
     @cached_property
     def _divisible(self) -> np.ndarray:
@@ -92,7 +108,7 @@ class Cells:
     @cached_property
     def _climbs(self) -> np.ndarray:
         """The integral of exp(W − the cell's greatest W) up to each node, over the width."""
-        return np.exp(self.heights - self.heights.max(axis=1, keepdims=True)) @ _PARTIAL.T
+        return self._inverses @ _PARTIAL.T
 
     @cached_property
     def log_resistances(self) -> np.ndarray:

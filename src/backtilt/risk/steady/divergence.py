@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from backtilt.risk.atoms import HUGE, Atoms, AtomTilts, Extremum, Side, Statistic, Unknowable, log_sum
+from backtilt.risk.atoms import HUGE, Atoms, Extremum, Side, Statistic, Unknowable, log_sum, normalised
 from backtilt.risk.balls import Reweighting
 from backtilt.risk.quantities import Quantity
 from backtilt.risk.roots import bracket, crossing
@@ -35,21 +35,25 @@ class MeanWithin(Quantity):
 class _Search:
     def __init__(self, conjugate: Conjugate, atoms: Atoms, budget: float) -> None:
         self._conjugate, self._atoms, self._budget = conjugate, atoms, budget
-        self._spread = AtomTilts(atoms.values, atoms.log_weights).spread
         self._origin = float(atoms.values[atoms.log_weights.argmax()])
+        # The size of a departure from the likeliest value, however rare one is.
+        apart = atoms.values != self._origin
+        logs = normalised(atoms.log_weights[apart]) if apart.any() else np.zeros(0)
+        self._spread = float(np.exp(logs) @ np.sqrt(np.abs(atoms.values[apart] - self._origin))) ** 2 or 1.0
         self._shifts: dict[float, tuple[float, float]] = {}
 
     def _slopes(self, c: float, t: float) -> Statistic:
         return lambda values: np.clip(c * (values - self._origin) + t, -HUGE, HUGE)
 
     def extreme(self) -> Extremum:
-        gentlest, steepest = 1e-6 * math.sqrt(min(self._budget, 1)) / self._spread, _STEEPEST / self._spread
-        if not self._is_finite(gentlest, self._conjugate.level):
+        usual, steepest = math.sqrt(min(self._budget, 1)) / self._spread, _STEEPEST / self._spread
+        if not self._is_finite(1e-6 * usual, self._conjugate.level):
             return Extremum(math.inf, regime="infinite")
-        if not np.ptp(self._atoms.values):
+        if not (width := float(np.ptp(self._atoms.values))):
             return Extremum(self._origin)
+        gentlest = 1e-6 * usual * self._spread / width
         overspend = lambda c: 1.0 if c > steepest else -1.0 if c < gentlest else self._overspend(c)
-        best = crossing(overspend, 1e6 * gentlest, 1e-4)[0]
+        best = crossing(overspend, usual, 1e-4)[0]
         for c in (best, best / 1.01, best / 2):  # the tail past the last atom may end the search first
             if self._is_finite(c, t := self._shift(c)[0]):
                 return self._dual(c, t)
@@ -83,6 +87,8 @@ class _Search:
     def _overspend(self, c: float) -> float:
         (t, after), level = self._shift(c), self._conjugate.level
         y, logs = self._weights(c, t)
+        if -t > 1e12 * (1 + abs(y.max())):  # so steep that c f + t is all rounding
+            return 1.0
         weights = np.exp(logs)
         spent = float(weights @ (self._conjugate.cost(y) - level)) + level
         if (missing := 1 - weights.sum()) > 1e-6:  # where φ is straight a weight leaps, at the cost of φ's slope

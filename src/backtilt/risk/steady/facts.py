@@ -41,7 +41,7 @@ def facts_of(model: SteadyState, tolerance: Tolerance, seconds: float, seed: int
         with (clock := Clock(seconds)).allowing(1):
             facts = _of_chain(Symmetrised(model.law, clock.check), model.stated)
     elif isinstance(model.law, Potential):
-        facts = _of_line(Line(model.law))
+        facts = _of_line(Line(model.law), model.stated)
     else:
         facts = _of_law(model.law, baseline_of(model.law, tolerance, seconds, seed))
         if isinstance(model.law, Gaussian) and "convexity" in known:
@@ -110,7 +110,14 @@ def _of_chain(chain: Symmetrised, stated: dict[str, float]) -> Facts:
     return facts
 
 
-def _of_line(line: Line) -> Facts:
+def _of_line(line: Line, stated: dict[str, float]) -> Facts:
+    for key, value in stated.items():
+        if (implied := _implied({key: value})["poincare"]) < line.least_poincare:
+            raise InputError(
+                key,
+                f"of {value:g} would make the Poincaré constant {implied:.4g}, but that of this potential is "
+                f"{line.poincare:.4g}. Leave it out.",
+            )
     potential = line.potential
     limits = potential.interval if potential.observable is None else WHOLE_LINE
     constants = {"poincare": line.poincare, "asymptotic_variance": line.asymptotic_variance(), **convex_constants(line)}

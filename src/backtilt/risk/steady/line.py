@@ -14,8 +14,7 @@ import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.models import observables
-from backtilt.models.observables import Observable
-from backtilt.models.steady import WHOLE_LINE, Potential
+from backtilt.models.steady import Potential
 from backtilt.risk.atoms import log_sum
 from backtilt.risk.markov.logs import log_difference
 from backtilt.risk.markov.systems import EPS
@@ -27,21 +26,15 @@ from backtilt.risk.steady.survey import survey
 _WIDEST = 4e-3
 
 
-def poincare_constant(potential: Observable, interval: tuple[float, float] = WHOLE_LINE) -> float:
-    """The least α with Var g ≤ α E g′² under the law ∝ exp(−potential), rounded up.
-
-    Raises:
-        InputError: if there is none, or it cannot be found.
-    """
-    with np.errstate(all="ignore"):
-        return Line(Potential(potential, interval=interval)).poincare
-
-
 class Line:
     def __init__(self, potential: Potential) -> None:
         self.potential, self.flanks = potential, survey(potential)
         left, right = self.flanks
-        cells = Cells.between(potential, np.append(left.core[:0:-1], right.core))
+        heights = potential(edges := np.append(left.core[:0:-1], right.core))
+        floors = np.maximum(np.minimum.accumulate(heights), np.minimum.accumulate(heights[::-1])[::-1])
+        if (heights - floors).max() > 1000:  # too high even for the cells to follow
+            raise _too_high()
+        cells = Cells.between(potential, edges)
         widest = max(_WIDEST * math.sqrt(self._relaxation_time(cells)), 2 * cells.widths.sum() / MOST_CELLS)
         self.cells = cells.split(np.ceil(cells.widths / widest).astype(int))
         self.log_total = log_sum(self.cells.log_masses)
@@ -50,14 +43,17 @@ class Line:
         masses = cells.gathered()
         for edge, flank in zip((0, -1), self.flanks, strict=True):
             masses[edge] = np.logaddexp(masses[edge], np.log(2 / flank.slope) - cells.heights[edge, edge])
-        found = relaxation_time(-cells.log_resistances - masses[:-1], -cells.log_resistances - masses[1:])
+        found = _chain_time(cells, masses)
         if not found < 1e300:
-            raise InputError(
-                "potential",
-                "has a barrier so high that the time to cross it does not fit in a float. Give the interval of one "
-                "well, or raise the temperature.",
-            )
+            raise _too_high()
+        if not found > 1e-280:
+            raise InputError("potential", "has a law so narrow that its variance underflows. Change the unit of x.")
         return found
+
+    @property
+    def least_poincare(self) -> float:
+        """About the constant with the tails cut off, and under it. The line's own is no smaller."""
+        return 0.99 * _chain_time(self.cells, self.cells.gathered())
 
     @cached_property
     def _margin(self) -> float:
@@ -81,8 +77,10 @@ class Line:
         # The error of the mean is spread as the weight is.
         doubt = np.log(np.exp(log_sum(defects) - self.log_total) + 1e-13) + cells.gathered(1 + np.abs(values))
         doubt = np.logaddexp(doubt, np.logaddexp(np.append(defects, -np.inf), np.append(-np.inf, defects)))
+        # A sum of logarithms loses its small terms if they carry a large constant of W.
+        up, down, doubt = (each - self.log_total for each in (up, down, doubt))
         flows = np.minimum(_flows(up, down, doubt), _flows(up[::-1], down[::-1], doubt[::-1])[::-1])
-        between = float(np.exp(log_sum(2 * flows + cells.log_resistances) - self.log_total))
+        between = float(np.exp(log_sum(2 * flows + (cells.log_resistances + self.log_total))))
         return 2 * scale**2 * (between + cells.inner_constant) * self._margin
 
     def _centred(self, cells: Cells) -> tuple[np.ndarray, np.ndarray, float]:
@@ -94,6 +92,18 @@ class Line:
         scale = math.sqrt(np.sum(weights * values**2))
         defects = np.log(cells.widths * np.abs((values / scale * cells.densities) @ DEFECTS)) - cells.floors
         return values / scale, defects, scale
+
+
+def _chain_time(cells: Cells, masses: np.ndarray) -> float:
+    return relaxation_time(-cells.log_resistances - masses[:-1], -cells.log_resistances - masses[1:])
+
+
+def _too_high() -> InputError:
+    return InputError(
+        "potential",
+        "has a barrier so high that the time to cross it does not fit in a float. Give the interval of one well, or "
+        "raise the temperature.",
+    )
 
 
 def _flows(up: np.ndarray, down: np.ndarray, doubt: np.ndarray) -> np.ndarray:

@@ -70,10 +70,11 @@ def _centre(potential: Potential) -> float:
     points = np.sort(np.concatenate([_outward(potential, start, side, 1.0) for side in SIDES]))
     heights = potential(points)
     best = _heaviest(np.abs(points[:, None] - [start, *ends]).min(axis=1), heights)
-    if best in (0, len(points) - 1) or abs(points[best]) > 1e140:
+    if best in (0, len(points) - 1) or abs(points[best]) > 1e140 or heights[best] < -1e100:
         raise InputError(
             "potential",
-            f"gives exp(−W) no finite integral: its weight grows toward {points[best]:.3g}. Check its sign.",
+            f"gives exp(−W) no finite integral: its weight grows toward {points[best]:.3g}. Check its sign, or give "
+            "an interval that stops short of there.",
         )
     for _ in range(12):  # a well may be much narrower than its distance from the start
         around = slice(max(best - 1, 0), best + 2)
