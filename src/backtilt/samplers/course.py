@@ -58,24 +58,26 @@ class Course:
         fewest = each * first * 2**doublings
         if self._duration:
             chains.fit(self._duration / fewest)
-        record, began = Record(bench, self._pilot, first, self._draws), bench.run.seconds
+        record = Record(bench, self._pilot, first, self._draws)
         for number in count(1):
-            self._extend(record)
+            pace = self._extend(record)
             self._last, doubt = self._judge(record, number)
             bench.run.estimate = self._last.estimate
-            hopeless = doubt and (doubt.longer - 1) * (bench.run.seconds - began) > bench.run.remaining
+            hopeless = doubt and (doubt.longer - 1) * pace * record.kept > bench.run.remaining
             if record.kept >= fewest and (self._duration or hopeless or self._last.estimate.status == "converged"):
                 break
         assert self._last is not None
         return self._last
 
-    def _extend(self, record: Record) -> None:
-        observe = self._bench.programs.observe
+    def _extend(self, record: Record) -> float:
+        """Run to the next look. Gives the seconds that a draw takes, without compilation."""
+        observe, times = self._bench.programs.observe, [self._bench.run.seconds]
         while True:
             block = self._chains.advance()
             record.add(block, block.potentials if observe is None else observe(block.points))
+            times.append(self._bench.run.seconds)
             if record.ready:
-                return
+                return float(np.median(np.diff(times))) / self._bench.block
 
     def _judge(self, record: Record, number: int) -> tuple[Look, Doubt | None]:
         bench, (watched, own), values = self._bench, record.moments(), record.values

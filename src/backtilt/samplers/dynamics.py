@@ -19,7 +19,6 @@ class Overdamped:
 
     skew: Any = None
     rate: ClassVar[None] = None
-    usual_rate: ClassVar[float] = np.inf
 
     def __post_init__(self) -> None:
         if self.skew is None:
@@ -40,7 +39,6 @@ class Underdamped:
     """dX = P dt, dP = −∇V dt − γP dt + √(2γ) dB, with γ = `friction`. A rejected step reverses P."""
 
     friction: float | None = None
-    usual_rate: ClassVar[float] = 0.7
 
     def __post_init__(self) -> None:
         settle(self, friction=optional("friction", self.friction))
@@ -71,26 +69,25 @@ class _Refreshed:
 class RandomisedHMC(_Refreshed):
     """Hamilton's flow, with a new momentum at the rate `refresh`. Each flight is accepted or rejected as a whole."""
 
-    usual_rate: ClassVar[float] = 0.7
-
 
 class BouncyParticle(_Refreshed):
     """Straight flights that reflect off V's contours at the rate (P·∇V)₊, with a new P at the rate `refresh`."""
-
-    flips: ClassVar[bool] = False
-    usual_rate: ClassVar[float] = 0.7
 
 
 class ZigZag(_Refreshed):
     """Flights with P in {±1}ᵈ, whose signs flip at the rates (Pᵢ∂ᵢV)₊, with a new P at the rate `refresh`."""
 
-    flips: ClassVar[bool] = True
-    usual_rate: ClassVar[float] = 0.1
-
 
 Sampler = Overdamped | Underdamped | RandomisedHMC | BouncyParticle | ZigZag
 #: The samplers whose paths are simulated with no time step.
 Exact = BouncyParticle | ZigZag
+
+
+def usual_rate(sampler: Sampler, dim: int) -> float:
+    """The γ that mixes a standard Gaussian best. Only refreshment moves the bouncy particle to another level of V."""
+    if isinstance(sampler, BouncyParticle):
+        return 0.3 + 0.3 * dim**0.5
+    return np.inf if isinstance(sampler, Overdamped) else 0.1 if isinstance(sampler, ZigZag) else 0.8
 
 
 def skew_of(sampler: Sampler) -> np.ndarray | None:

@@ -9,7 +9,7 @@ from backtilt.pde.run import Unsolvable
 from backtilt.samplers import frames
 from backtilt.samplers.audit import NOT_NORMALISABLE
 from backtilt.samplers.chains import Bench
-from backtilt.samplers.dynamics import RandomisedHMC
+from backtilt.samplers.dynamics import RandomisedHMC, usual_rate
 from backtilt.samplers.metropolis import Metropolis
 from backtilt.samplers.starts import scattered
 
@@ -39,7 +39,7 @@ def warm_up(bench: Bench) -> Pilot:
     A pilot that never settles is not refused here: the checks on the run itself decide.
     """
     dim, sampler = bench.target.dim, RandomisedHMC()
-    chains = Metropolis(bench, sampler, frames.diagonal(np.ones(dim)), rate=sampler.usual_rate, step=0.2)
+    chains = Metropolis(bench, sampler, frames.diagonal(np.ones(dim)), rate=usual_rate(sampler, dim), step=0.2)
     chains.longest_flight = _LONGEST_FLIGHT
     chains.place(scattered(bench))
     learned = dim if dim <= frames.LARGEST_MATRIX else 1
@@ -55,7 +55,7 @@ def warm_up(bench: Bench) -> Pilot:
         steady = abs(potentials.mean() - level) <= 0.3 * np.median(potentials.std(axis=1))
         settled = not early and steady and frames.change(chains.frame, frame) < 0.2 + 2 * noise
         chains.frame, level = frame, potentials.mean()
-        chains.rate = sampler.usual_rate / frames.longest_scale(frame, draws)
+        chains.rate = usual_rate(sampler, dim) / frames.longest_scale(frame, draws)
         chains.place(draws[:, -1].copy(), np.minimum(chains.state.step, 2.0))
         if settled:
             break

@@ -14,7 +14,7 @@ from backtilt.models.steady import Potential
 from backtilt.risk.roots import crossing
 from backtilt.risk.steady.line import Line
 from backtilt.samplers.chains import along_a_line
-from backtilt.samplers.dynamics import Exact, Overdamped, Sampler, ZigZag, require_pair
+from backtilt.samplers.dynamics import Exact, Overdamped, Sampler, ZigZag, require_pair, usual_rate
 from backtilt.samplers.hypocoercivity import Constants
 from backtilt.samplers.record import BATCHES
 from backtilt.samplers.starts import log_ratio_at_mode
@@ -157,7 +157,7 @@ def _rate_for(constants: Constants) -> float:
     """The usual γ; or, where there can be a guarantee, the one that proves the most for each gradient."""
     sampler, pace = constants.sampler, constants.poincare**-0.5
     if not (isinstance(sampler, Exact) and constants.smoothness < math.inf):
-        return sampler.usual_rate * pace
-    proposals = math.sqrt(constants.smoothness * constants.dim) * (constants.dim**0.5 if sampler.flips else 1) / 2
+        return usual_rate(sampler, constants.dim) * pace
+    proposals = math.sqrt(constants.smoothness) * constants.dim ** (1 if isinstance(sampler, ZigZag) else 0.5) / 2
     worth = lambda rate: replace(constants, rate=rate).decays().rate.max() / (rate + proposals + pace)
     return float(max(pace * 2 ** np.arange(0, 12, 0.5), key=worth))

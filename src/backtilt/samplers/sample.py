@@ -14,7 +14,7 @@ from backtilt.samplers import audit, frames
 from backtilt.samplers.chains import Bench, Chains, OutOfTime, Programs
 from backtilt.samplers.claims import Claims
 from backtilt.samplers.course import TOO_SHORT, Course
-from backtilt.samplers.dynamics import Exact, RandomisedHMC, Sampler, require_pair, skew_of
+from backtilt.samplers.dynamics import Exact, RandomisedHMC, Sampler, require_pair, skew_of, usual_rate
 from backtilt.samplers.metropolis import Metropolis
 from backtilt.samplers.pilot import Pilot, warm_up
 from backtilt.samplers.plans import BernsteinInterval
@@ -124,7 +124,7 @@ def _tuned(bench: Bench, sampler: Sampler, pilot: Pilot, claims: Claims) -> Chai
     plain = claims.provable or sampler.rate or skew_of(sampler) is not None or (exact and bench.target.smoothness)
     frame = frames.diagonal(np.ones(bench.target.dim)) if plain else pilot.frame
     shortest, longest = frames.shortest_scale(pilot.frame) if plain else 1.0, frames.longest_scale(frame, pilot.draws)
-    rate = claims.rate or sampler.usual_rate / longest
+    rate = claims.rate or usual_rate(sampler, bench.target.dim) / longest
     chains: Chains
     if isinstance(sampler, Exact):
         chains = Thinning(bench, sampler, frame, rate, min(longest, claims.longest_spacing), 2 / shortest**2)

@@ -6,7 +6,7 @@ import numpy as np
 
 from backtilt.pde.run import Unsolvable
 from backtilt.samplers.chains import Bench, Block, Chains, Flawed, shown
-from backtilt.samplers.dynamics import Exact
+from backtilt.samplers.dynamics import Exact, ZigZag
 from backtilt.samplers.flights import Log, Noise, Settings, State, bouncy_flights, zigzag_flights
 from backtilt.samplers.frames import pull
 
@@ -22,7 +22,7 @@ class Thinning(Chains):
     ) -> None:
         self.bench, self.frame, self.rate, self._spacing = bench, frame, rate, spacing
         self.curvature, self.acceptance = bench.target.smoothness or guess, math.nan
-        self._zigzag = sampler.flips
+        self._zigzag = isinstance(sampler, ZigZag)
         self._kernel = bench.programs.kernel(zigzag_flights if self._zigzag else bouncy_flights)
         self._random, self._doublings, self._met = bench.run.generator(), 0, 0.0
 
