@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 from backtilt.errors import InputError
 from backtilt.estimate import Estimate, Parts, Tolerance
 from backtilt.models.arguments import asked_tolerance, number, real, whole
+from backtilt.models.lattices import Lattice
+from backtilt.models.paths import Discounted, Ergodic
+from backtilt.models.steady import SteadyState
 from backtilt.risk.balls import KL, Ball
 from backtilt.risk.baselines import Baseline, baseline_of
 from backtilt.risk.quantities import Mean, Quantity, as_quantity
@@ -97,6 +100,10 @@ def rate_function(model: Any, value: float, **options: Any) -> Bound:
 
 def chernoff(model: Any, value: float, draws: int = 1, **options: Any) -> Estimate:
     """exp(−draws·rate): a bound on the probability that the mean of so many independent draws is at or past `value`."""
+    if isinstance(model, Ergodic | Discounted | Lattice | SteadyState):
+        raise InputError(
+            "model", f"has no independent draws: it is {model!r}. Use rate_function, or a chain's horizon."
+        )
     count, rate = whole("draws", draws), rate_function(model, value, **options)
     if rate.value is None or rate.low is None or rate.high is None:
         return Estimate.unreliable(rate.reason or "")

@@ -274,3 +274,19 @@ def test_tilts_that_rounding_has_swamped_do_not_narrow_the_interval():
     found = bt.bounds(chain.horizon([1e12, -1.15, 0.27], 30), bt.KL(5)).lower
     without = bt.Chain(generator=[[-1, 1], [0, 0]], start=[28 / 30, 2 / 30]).horizon([-1.15, 0.27], 30)
     assert found.low <= bt.bounds(without, bt.KL(5 + math.log(0.3))).lower.value <= found.high
+
+
+@pytest.mark.parametrize("step", [1e-12, 3e-15, 1e-18])
+def test_a_chain_that_seldom_moves_has_the_bounds_of_its_generator(step):
+    generator, f = np.array([[-1.0, 0.4, 0.6], [0.2, -0.3, 0.1], [0.9, 0.0, -0.9]]), [0.4, 0.1, 0.9]
+    slow, limit = bt.Chain(np.eye(3) + step * generator, start=0), bt.Chain(generator=generator, start=0)
+    for found, truth in [
+        (bt.bounds(slow.ergodic(f), bt.KLRate(3e-6 * step)), bt.bounds(limit.ergodic(f), bt.KLRate(3e-6))),
+        (bt.bounds(slow.discounted(f, step), bt.KL(0.003)), bt.bounds(limit.discounted(f, 1), bt.KL(0.003))),
+    ]:
+        assert (found.lower.value, found.upper.value) == pytest.approx((truth.lower.value, truth.upper.value), 1e-7)
+
+
+def test_a_long_run_has_no_chernoff_bound():
+    with pytest.raises(bt.InputError, match="no independent draws"):
+        bt.chernoff(bt.Chain([[0.9, 0.1], [0.1, 0.9]]).ergodic([0, 1]), 0.9, draws=10)

@@ -30,7 +30,7 @@ class DiscountedFamily(Averages):
         self.model, self._rate, self._duration = quantity.chain, quantity.rate, float(quantity.duration)
         self._walk = Walk(quantity.chain, quantity.visited, check)
         self._values, self._start = self.values[quantity.visited], quantity.start[quantity.visited]
-        self.unit = 1 + self._walk.pace * self._duration
+        self.unit = 1 + float(self._walk.exits.max()) * self._duration
         self.spread = self.span / math.sqrt(self.unit) / 2
         self._guesses: dict[bool, np.ndarray] = {}
 
@@ -47,8 +47,7 @@ class DiscountedFamily(Averages):
         gains, settled = c * (self._values - best), False
         weights = self._guesses.get(c > 0, np.zeros(self._walk.size))
         for _ in range(300):
-            mapped, system, stopping = self._linearised(gains, weights)
-            residuals, rounding = mapped - weights, 8 * EPS * (1 + np.abs(mapped) + np.abs(weights))
+            residuals, rounding, system, stopping = self._linearised(gains, weights)
             if (np.abs(residuals) <= (8 if settled else 1) * rounding).all():
                 break
             settled = bool((np.abs(residuals) <= 1e3 * rounding).all())
@@ -59,26 +58,31 @@ class DiscountedFamily(Averages):
         self._guesses[c > 0] = weights
         start = np.log(self._start) + weights
         visits = system.solve(normalised(start), left=True).logs
-        mean = float(np.exp(normalised(visits + stopping)) @ self._values)
+        short = float(np.exp(normalised(visits + stopping)) @ (self._values - best))
         error = float(np.exp(visits) @ (np.abs(residuals) + rounding))
-        return Tilted(c * (mean - best) - log_sum(start), mean, error, weights)
+        return Tilted(c * short - log_sum(start), best + short, error, weights)
 
-    def _linearised(self, gains: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, System, np.ndarray]:
-        """The map's value, one less its derivative, and the logarithm of each row's sum in that."""
+    def _linearised(self, gains: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, System, np.ndarray]:
+        """The map's residuals and their rounding, one less its derivative, and the log of each row's sum in that."""
         walk, rate = self._walk, self._rate
         rows, onward, jumps = walk.kernel.rows, walk.kernel(weights), walk.motion(weights).jumps
         leaving = group_sums(jumps, rows, walk.size)
         if walk.discrete:
-            mapped = -math.expm1(-rate) * gains + math.exp(-rate) * walk.divisors(weights, onward)
-            rates, stopping = jumps - rate, np.full(walk.size, math.log(-math.expm1(-rate)))
+            share, growth = -math.expm1(-rate), walk.growth(weights, onward)
+            residuals = share * (gains - weights) + math.exp(-rate) * growth
+            busy = np.minimum(share + walk.exits + np.exp(leaving), 1)  # a state that is seldom left rounds less
+            sizes = busy * (1 - np.log(busy) + 2 * np.abs(weights)) + np.abs(residuals)
+            rates, stopping = jumps - rate, np.full(walk.size, math.log(share))
             hold = np.logaddexp(stopping, leaving - rate)
         else:
             least = gains - walk.exits / rate
             rise = wrightomega(onward - least - math.log(rate))  # the tilted rate of leaving, over ρ
             mapped = np.where(rise > 1, onward - np.log(rate * rise), least + rise)
+            residuals, sizes = mapped - weights, 1 + np.abs(mapped) + np.abs(weights)
             stopping, hold = -np.log1p(rise), np.zeros(walk.size)
             rates = jumps - leaving[rows] - np.log1p(1 / rise)[rows]
-        return mapped, System(walk.network, rates, Diagonal(hold, stopping, np.full(walk.size, -np.inf))), stopping
+        system = System(walk.network, rates, Diagonal(hold, stopping, np.full(walk.size, -np.inf)))
+        return residuals, 8 * EPS * sizes, system, stopping
 
     def worst(self, tilted: Tilted) -> Chain:
         return self._walk.as_chain(self._walk.motion(tilted.state), np.log(self._start) + tilted.state)

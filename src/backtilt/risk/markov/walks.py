@@ -83,6 +83,10 @@ class Walk:
             return weights
         return np.logaddexp(self.kernel(weights) if onward is None else onward, self.log_stay + weights)
 
+    def growth(self, weights: np.ndarray, onward: np.ndarray) -> np.ndarray:
+        """log(P h / h) in discrete time, without the cancellation of its two logarithms where moves are rare."""
+        return np.logaddexp(onward - weights, self.log_stay)
+
     def entropies(self, weights: np.ndarray) -> np.ndarray:
         """The weighted chain's relative entropy in a unit of time in each state."""
         onward, landing = self.kernel.weigh(weights, weights)
@@ -90,7 +94,8 @@ class Walk:
         moves = np.exp(onward - divisors)
         if not self.discrete:
             return moves * (landing - weights - 1) + self.exits
-        return moves * (landing - divisors) + np.exp(self.log_stay + weights - divisors) * (weights - divisors)
+        growth = self.growth(weights, onward)
+        return moves * (landing - divisors) - np.exp(self.log_stay - growth) * growth
 
     def motion(self, weights: np.ndarray) -> Motion:
         rows, divisors = self.kernel.rows, self.divisors(weights)
