@@ -17,7 +17,7 @@ MOST_R_HAT = 1.01
 _HEAVY_TAIL = 0.5
 _FALSE_ALARM = 1e-4
 _DEFAULT_RTOL = 1e-2
-_BATCHES = 16
+_BATCHES = 8
 
 
 class Doubt(NamedTuple):
@@ -36,13 +36,13 @@ def r_hats(moments: Moments) -> np.ndarray:
     return np.maximum(1 - between, 1e-6) ** -0.5
 
 
-def mixing_doubt(moments: Moments, name: Callable[[int], str]) -> Doubt | None:
+def mixing_doubt(moments: Moments, name: Callable[[int], str], most: float = MOST_R_HAT) -> Doubt | None:
     """Chains that disagree with one another, or that agree but are all still moving the same way."""
-    if (worst := (ratios := r_hats(moments)).max()) > MOST_R_HAT:
+    if (worst := (ratios := r_hats(moments)).max()) > most:
         return Doubt(
-            f"the chains disagree about {name(int(ratios.argmax()))} (R-hat {worst:.3f}, above {MOST_R_HAT}). They may "
+            f"the chains disagree about {name(int(ratios.argmax()))} (R-hat {worst:.3f}, above {most:.3g}). They may "
             "be held in separate wells, or exp(−V) may not be normalisable. If they are only slow, run for longer.",
-            (1 - worst**-2) / (1 - MOST_R_HAT**-2),
+            (1 - worst**-2) / (1 - most**-2),
         )
     batches, chains, series = moments.means.shape
     shifts = moments.means[: batches // 4].mean(axis=0) - moments.means[batches // 4 :].mean(axis=0)
@@ -58,7 +58,7 @@ def watched_name(dim: int, index: int) -> str:
     return ("the spread of " if spread else "") + ("the potential" if coordinate == dim else f"x[{coordinate}]")
 
 
-def observable_doubt(moments: Moments, values: Values) -> Doubt | None:
+def observable_doubt(moments: Moments, values: Values, most: float = MOST_R_HAT) -> Doubt | None:
     if values.low == values.high:
         return Doubt(
             f"the observable was {values.low:g} at every draw, so its error cannot be judged. If it marks a rare "
@@ -71,7 +71,7 @@ def observable_doubt(moments: Moments, values: Values) -> Doubt | None:
             "variance. Run for longer, or average a bounded function of it.",
             16,
         )
-    return mixing_doubt(moments, lambda _: "the observable")
+    return mixing_doubt(moments, lambda _: "the observable", most)
 
 
 class Average(NamedTuple):
@@ -101,12 +101,17 @@ class Average(NamedTuple):
 
 
 def average_of_draws(values: np.ndarray) -> Estimate:
-    """From values in (draw, chain) order. They are all that there is, so no tolerance applies."""
-    seen, count = Values(values), min(len(values), _BATCHES)
-    batches = np.split(values[len(values) % count :], count)
+    """From values in (draw, chain) order, of a run whose chains have been found to agree.
+
+    They may span only half of that run, and even independent ones have an R-hat of 1 + 1/length, so more is allowed.
+    """
+    if len(values) < _BATCHES:
+        return Estimate.unreliable(f"a chain has only {len(values)} draws. Ask for {_BATCHES} or more.")
+    seen = Values(values)
+    batches = np.split(values[len(values) % _BATCHES :], _BATCHES)
     moments = Moments(*map(np.stack, zip(*map(seen.add, batches), strict=True)))
     average = Average.of(moments, seen)
-    doubt = observable_doubt(moments, seen)
+    doubt = observable_doubt(moments, seen, 1.05 + 3 / len(values))
     return Estimate.unreliable(doubt.reason, average.value) if doubt else average.estimate(math.inf)
 
 

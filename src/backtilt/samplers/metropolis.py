@@ -160,5 +160,5 @@ def _failure(point: np.ndarray, error: float) -> str:
     return (
         f"the integrator diverges near {shown(point)}, even with a step {_SHRINK**-_MOST_SHRINKS:.0f} times shorter "
         "than suits the rest of the target, so the chains may miss that region. Change variables so that the "
-        "curvature varies less, as by the non-centred form of a funnel."
+        "curvature varies less: take the logarithm of a positive quantity, or the non-centred form of a funnel."
     )
