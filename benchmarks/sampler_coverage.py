@@ -31,6 +31,11 @@ def gaussian(covariance, **constants):
     return bt.Target(lambda x: x @ precision @ x / 2, len(precision), **constants)
 
 
+def funnel(deviation):
+    """x[0] is normal, and is the logarithm of the other coordinates' variance."""
+    return lambda x: (x[0] / deviation) ** 2 / 2 + jnp.sum(x[1:] ** 2 * jnp.exp(-x[0]) + x[0]) / 2
+
+
 tilted_well = lambda x: 2 * (x**2 - 1) ** 2 + x / 2
 soft = lambda x: x**2 / 2 + 2 * np.logaddexp(0, 2 * x)
 WELL = bt.Target(lambda x: tilted_well(x[0]) + (x[1] - x[0]) ** 2 / 2, 2)
@@ -44,6 +49,7 @@ PROBLEMS = {
     "Student, 5 degrees": (bt.Target(lambda x: 3 * jnp.log1p(x[0] ** 2 / 5), 1), lambda x: jnp.abs(x[0]), 0.94901672),
     "log-gamma": (bt.Target(lambda x: jnp.sum(jnp.exp(x) - x), 3), lambda x: x[0], -np.euler_gamma),
     "banana": (bt.Target(lambda x: x[0] ** 2 / 2 + 2 * (x[1] - x[0] ** 2) ** 2, 2), lambda x: x[1], 1.0),
+    "funnel": (bt.Target(funnel(1.5), 5), lambda x: x[0] + 1, 1.0),
 }
 
 

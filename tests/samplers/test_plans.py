@@ -103,7 +103,9 @@ def test_the_gaussian_starts_density_ratio_is_a_bound(point):
 
 def test_the_poincare_constant_of_a_line_is_computed():
     target = bt.Target(lambda x: x[0] ** 2 / 2 + jnp.cos(2 * x[0]), 1, smoothness=5)
-    assert bt.RunPlan(target, bt.ZigZag(), COSINE).poincare == pytest.approx(poincare_of("two wells"))
+    plan = bt.RunPlan(target, bt.ZigZag(), COSINE, density_ratio=1)
+    assert plan.poincare == pytest.approx(poincare_of("two wells"))
+    assert "grid" in plan.left_out[0]
 
 
 @pytest.mark.parametrize(

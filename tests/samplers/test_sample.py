@@ -1,11 +1,25 @@
 import math
+import pickle
+from itertools import count
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import backtilt as bt
-from benchmarks.sampler_coverage import PROBLEMS, SAMPLERS, compiling_once, correlated, gaussian, mean_under, trials
+from backtilt.pde.run import Run
+from backtilt.samplers.chains import Programs
+from benchmarks.sampler_coverage import (
+    PROBLEMS,
+    SAMPLERS,
+    compiling_once,
+    correlated,
+    funnel,
+    gaussian,
+    mean_under,
+    trials,
+)
 from tests.samplers.galerkin import generator
 
 each_sampler = pytest.mark.parametrize("sampler", SAMPLERS, ids=lambda sampler: type(sampler).__name__)
@@ -136,6 +150,8 @@ def test_a_false_constant_gives_no_bernstein_interval(constants, variance, messa
         (bt.Target(lambda x: 15 * (x[0] ** 2 - 1) ** 2 + x[0], 1), bt.RandomisedHMC(), first, "chains disagree"),
         (bt.Target(lambda x: x[0] ** 2, 2), bt.RandomisedHMC(), first, "normalisable"),
         (bt.Target(lambda x: jnp.sqrt(x[0]) ** 3, x0=[1.0]), bt.RandomisedHMC(), first, "NaN"),
+        (bt.Target(lambda x: -jnp.logaddexp(-bowl(x), 3 - bowl(20 * x - 1000)), 1), bt.RandomisedHMC(), first, "well"),
+        (bt.Target(funnel(3), 10), bt.RandomisedHMC(), first, "funnel"),
         (ROUND, bt.RandomisedHMC(), lambda x: x[0] > 9, "was 0 at every draw"),
         (ROUND, bt.RandomisedHMC(), lambda x: x[0] ** -2, "extreme draws"),
     ],
@@ -152,6 +168,54 @@ def test_a_wall_and_scales_far_apart_need_no_tuning():
     assert agrees(found.draws, [1e-4, 1e4])
     square = found.average(lambda x: (1e4 * x[0]) ** 2)
     assert abs(square.value - 2) < 2 * square.half_width < 0.3
+
+
+def test_an_orthant_is_sampled():
+    potential = lambda x: jnp.where((x > 0).all(), bowl(x), jnp.inf)
+    found = bt.sample(bt.Target(potential, x0=np.ones(5), convexity=1), observable=first, rtol=0.03)
+    assert abs(found.estimate.value - math.sqrt(2 / math.pi)) < 2 * found.estimate.half_width < 0.05
+    assert found.gradients < 3e6
+    assert found.bernstein.low is not None  # no chord through a wall counts against the convexity
+
+
+def test_a_rare_divergence_beside_a_wall_is_let_pass():
+    target = bt.Target(lambda x: jnp.where(x[0] > 0, x[0] - 2 * jnp.log(jnp.abs(x[0])), 1e10), x0=[1.0])
+    estimate = bt.sample(target, observable=first, rtol=0.03).estimate
+    assert abs(estimate.value - 3) < 2 * estimate.half_width < 0.2
+
+
+def test_heavy_tails_in_many_dimensions_are_not_taken_for_wells():
+    found = bt.sample(bt.Target(lambda x: 3 * jnp.log1p(x**2 / 5).sum(), 50), draws=20)
+    assert found.estimate.status == "converged"
+    mean = found.average(first)
+    assert abs(mean.value) < 2 * mean.half_width < 0.25
+
+
+@pytest.mark.parametrize(("poincare", "message"), [(1, "Poincaré constant, 1, is false"), (40, "averages differ by")])
+def test_chains_in_separate_wells_refute_the_constants(poincare, message):
+    target = bt.Target(lambda x: (jnp.sqrt(x[0] ** 2 + 9) - 7) ** 2 * 2, 1, smoothness=6, poincare=poincare)
+    start = bt.Start(np.random.default_rng(0).normal(6 * (-1) ** np.arange(8), 0.5)[:, None], 3)
+    found = bt.sample(target, bt.Overdamped(), RIGHT, duration=2000, start=start)
+    assert found.bernstein.low is None
+    assert message in str(found.bernstein)
+
+
+@pytest.mark.parametrize("sampler", [bt.RandomisedHMC(), bt.ZigZag()], ids=str)
+def test_a_costly_potential_is_stepped_in_pieces_with_the_same_result(sampler, monkeypatch):
+    whole = bt.sample(CORRELATED, sampler)
+    monkeypatch.setattr(Programs, "quota", 23)
+    pieces = bt.sample(CORRELATED, sampler)
+    assert np.array_equal(whole.draws, pieces.draws)
+    assert whole.gradients == pieces.gradients
+
+
+def test_a_run_that_is_cut_short_says_so(monkeypatch):
+    ticks = count()
+    monkeypatch.setattr(Run, "remaining", property(lambda run: 1500 - next(ticks)))
+    found = bt.sample(PROVABLE, bt.BouncyParticle(), RIGHT, duration=1e300)
+    assert found.estimate.status == "limit"
+    assert "time limit" in found.bernstein.left_out[0]
+    assert pickle.loads(pickle.dumps(found)).plan.bias(1e-6) == found.plan.bias(1e-6)
 
 
 def test_a_seed_fixes_the_run():
@@ -182,6 +246,8 @@ def test_a_run_with_no_time_says_so():
         (lambda: bt.sample(ROUND, "hmc"), "sampler: must be"),
         (lambda: bt.sample(ROUND, bt.Overdamped(np.zeros((3, 3)))), "skew: must be 2 × 2"),
         (lambda: bt.sample(ROUND, rtol=0.1), "observable: is needed"),
+        (lambda: bt.sample(ROUND, observable=first, atol=0.1, duration=9), "one or the other"),
+        (lambda: bt.Target(lambda x: jax.lax.while_loop(lambda y: y < 3, jnp.exp, x[0]), 1), "differentiated"),
         (lambda: bt.sample(ROUND, chains=4), "chains: must be a whole number from 8"),
         (lambda: bt.sample(ROUND, chains=10**7), "chains: times dim"),
         (lambda: bt.sample(ROUND, draws=10**7), "draws: times chains"),

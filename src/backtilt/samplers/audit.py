@@ -4,27 +4,26 @@ import math
 
 import numpy as np
 
-from backtilt.samplers import frames
 from backtilt.samplers.chains import Bench, shown
 
 NOT_NORMALISABLE = "exp(−V) does not seem to be normalisable: check the potential's sign, and that it confines."
 _DOUBLINGS = range(3, 31)
 _KRYLOV = 20
-#: Sampling error refutes a stated bound only past this many standard errors.
-_SURE = 6.0
 
 
 def probe(bench: Bench, draws: np.ndarray) -> str | None:
     """Look along rays for a potential that fails to rise, and for low places that no chain reached."""
     points, random = draws[:, -1], bench.run.generator()
     chains, dim = points.shape
-    typical, scales = np.median(bench.programs.evaluate(points.copy())[0]), draws.std(axis=(0, 1))
+    # In many dimensions V differs more between chains than along a ray, so each ray is held to its own start too.
+    own, scales = bench.programs.evaluate(points.copy())[0], draws.std(axis=(0, 1))
+    typical, lowest, highest = np.minimum(own, np.median(own)), draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
     axes = np.zeros((chains, dim))
     axes[np.arange(chains), np.argsort(-scales)[np.arange(chains) // 2 % dim]] = (-1) ** np.arange(chains)
     oblique = random.standard_normal((chains, dim))
     oblique /= np.abs(oblique).max(axis=1, keepdims=True)
     for doubling in reversed(_DOUBLINGS):
-        for rays in axes, oblique:
+        for rays in (axes, oblique) * (8 if dim == 1 else 1):  # on a line, closer points can find any well
             far = points + 2 ** (doubling + random.random((chains, 1))) * scales * rays
             rise = bench.programs.evaluate(far)[0] - typical
             rise = np.where(np.isfinite(rise), rise, np.inf)
@@ -34,7 +33,7 @@ def probe(bench: Bench, draws: np.ndarray) -> str | None:
                 return (
                     f"the potential has hardly risen, or has fallen, as far out as {shown(place)}. {NOT_NORMALISABLE}"
                 )
-            if rise.min() < 0 and ((place < draws.min(axis=(0, 1))) | (place > draws.max(axis=(0, 1)))).any():
+            if rise.min() < 0 and ((place < lowest) | (place > highest)).any():
                 return (
                     f"the potential at {shown(place)} is as low as where the chains are, but none went there. "
                     "Sample each well apart and weigh them, or temper the potential."
@@ -52,26 +51,12 @@ def false_curvature(bench: Bench, draws: np.ndarray) -> list[str]:
     places = [draws[chains, index] for index in (farthest, *np.linspace(0, length - 1, 3).astype(int))]
     reach = 1e-2 * float(draws.std(axis=(0, 1)).min())
     met = np.concatenate([_curvatures(bench, points, reach) for points in places])
-    slack = 1e-6 * (largest := np.abs(met).max())
+    slack = (1e-6 + 16 * math.ulp(np.abs(places).max()) / reach) * (largest := np.abs(met).max(initial=0))
     if largest > highest + slack:
         return [f"The stated smoothness, {highest:g}, is false: a curvature of {largest:.6g} was met."]
-    if met.min() < lowest - slack:
+    if met.min(initial=math.inf) < lowest - slack:
         return [f"The stated convexity, {lowest:g}, is false: a curvature of {met.min():.6g} was met."]
     return []
-
-
-def false_poincare(draws: np.ndarray, poincare: float) -> list[str]:
-    if not exceeds(variances := frames.widest(draws)[1], poincare):
-        return []
-    return [
-        f"The Poincaré constant, {poincare:g}, is false: along one direction the variance is {variances.mean():.3g}."
-    ]
-
-
-def exceeds(by_chain: np.ndarray, bound: float) -> bool:
-    """Whether the mean of independent chains' figures is surely above the bound."""
-    error = by_chain.std(ddof=1) / math.sqrt(len(by_chain))
-    return bool(by_chain.mean() - _SURE * (1 + 10 / len(by_chain)) * error > bound)
 
 
 def _curvatures(bench: Bench, points: np.ndarray, reach: float) -> np.ndarray:
@@ -83,8 +68,8 @@ def _curvatures(bench: Bench, points: np.ndarray, reach: float) -> np.ndarray:
     base, random = bench.programs.evaluate(points)[1], bench.run.generator()
 
     def times_hessian(unit: np.ndarray) -> np.ndarray:
-        change = bench.programs.evaluate(points + reach * unit)[1] - base
-        return np.where(np.isfinite(change), change / reach, 0)
+        potentials, gradients = bench.programs.evaluate(points + reach * unit)
+        return np.where(np.isfinite(potentials)[:, None], (gradients - base) / reach, np.nan)
 
     size = min(points.shape[1], _KRYLOV)
     basis, images = np.zeros((2, len(points), size, points.shape[1]))
@@ -95,10 +80,11 @@ def _curvatures(bench: Bench, points: np.ndarray, reach: float) -> np.ndarray:
         for _ in range(2):
             vector = vector - np.einsum("ckd,ck->cd", basis, np.einsum("ckd,cd->ck", basis, vector))
         basis[:, index] = _normalised(vector)
-        images[:, index] = vector = times_hessian(basis[:, index])
+        images[:, index] = vector = np.nan_to_num(times_hessian(basis[:, index]), posinf=0, neginf=0)
     projected = basis @ images.swapaxes(1, 2)
     ritz = np.linalg.eigh(projected + projected.swapaxes(1, 2))[1].swapaxes(1, 2) @ basis
-    return np.concatenate([np.sum(ritz[:, end] * times_hessian(ritz[:, end]), axis=1) for end in (0, -1)])
+    found = np.concatenate([np.sum(ritz[:, end] * times_hessian(ritz[:, end]), axis=1) for end in (0, -1)])
+    return found[np.isfinite(found)]  # a chord may have crossed a wall
 
 
 def _normalised(rows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What every way of moving chains has in common: the compiled potential, the clock, and a block of draws."""
 
+import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,11 +43,19 @@ class Programs:
         self._field = jax.jit(jax.vmap(jax.value_and_grad(lambda x: potential(x=x).reshape(()))))
         self._evaluate = Program(self._field)
         self._kernels: dict[Any, Program] = {}
+        self._seconds = math.inf
         self.observe = None if observable is None else observer(observable, target.dim)
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        potentials, gradients = self._evaluate(points)
-        return np.asarray(potentials), np.asarray(gradients)
+        began = time.perf_counter()
+        potentials, gradients = map(np.asarray, self._evaluate(points))
+        self._seconds = min(self._seconds, time.perf_counter() - began)
+        return potentials, gradients
+
+    @property
+    def quota(self) -> int:
+        """How often a kernel may evaluate the field before the clock is read. That changes no result."""
+        return math.ceil(0.3 / self._seconds)
 
     def kernel(self, function: Callable[..., Any]) -> Program:
         """The function compiled, with the `Field` as its first argument."""
@@ -98,7 +108,7 @@ class Bench:
 
     @property
     def block(self) -> int:
-        """The draws that each chain makes in one call of a kernel."""
+        """The draws that each chain makes at a time."""
         return int(np.clip(2**21 // (self.chains * self.target.dim), 8, 64))
 
     def check_clock(self) -> None:

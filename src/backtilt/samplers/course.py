@@ -18,7 +18,10 @@ TOO_SHORT = "the time limit ended the run before the chains could be judged. Rai
 
 @dataclass(frozen=True)
 class Look:
-    """The `number`th judgement of a run. `mixing` is the doubt that concerns every observable."""
+    """The `number`th judgement of a run. `mixing` is the doubt that concerns every observable.
+
+    `fixed` is whether the run was given its length, and `cut` whether it is still short of that.
+    """
 
     number: int
     estimate: Estimate
@@ -29,6 +32,8 @@ class Look:
     r_hat: float
     duration: float
     draws: list[np.ndarray]
+    fixed: bool
+    cut: bool
 
 
 class Course:
@@ -52,19 +57,18 @@ class Course:
     def _attempt(self) -> Look:
         bench, chains = self._bench, self._chains
         each = (BATCHES - 1) * bench.block
-        blocks = math.ceil(max((self._duration or 0) / chains.spacing, self._draws or 1) / each)
+        blocks = math.ceil(max(min((self._duration or 0) / chains.spacing, 1e18), self._draws or 1) / each)
         doublings = max(blocks.bit_length() - 4, 0)  # so that a long run is judged on the way too
         first = math.ceil(blocks / 2**doublings)
         fewest = each * first * 2**doublings
         if self._duration:
-            chains.fit(self._duration / fewest)
+            chains.fit(min(self._duration / fewest, chains.spacing))
         record = Record(bench, self._pilot, first, self._draws)
         for number in count(1):
             pace = self._extend(record)
-            self._last, doubt = self._judge(record, number)
-            bench.run.estimate = self._last.estimate
+            self._last, doubt = self._judge(record, number, short := record.kept < fewest)
             hopeless = doubt and (doubt.longer - 1) * pace * record.kept > bench.run.remaining
-            if record.kept >= fewest and (self._duration or hopeless or self._last.estimate.status == "converged"):
+            if not short and (self._duration or hopeless or self._last.estimate.status == "converged"):
                 break
         assert self._last is not None
         return self._last
@@ -79,13 +83,19 @@ class Course:
             if record.ready:
                 return float(np.median(np.diff(times))) / self._bench.block
 
-    def _judge(self, record: Record, number: int) -> tuple[Look, Doubt | None]:
+    def _judge(self, record: Record, number: int, short: bool) -> tuple[Look, Doubt | None]:
         bench, (watched, own), values = self._bench, record.moments(), record.values
         doubt = mixing = mixing_doubt(watched, partial(watched_name, bench.target.dim))
         average, allowed, note = Average.of(own, values), math.inf, None
         if bench.programs.observe is not None:
             doubt = mixing or observable_doubt(own, values)
+        if bench.programs.observe is not None and not self._duration:
             allowed, note = allowance(bench.run.tolerance, average.value, values.size)
+        if short:
+            allowed, note = -1.0, "The time limit ended the run before the duration or the draws that were asked for."
         estimate = Estimate.unreliable(doubt.reason, average.value) if doubt else average.estimate(allowed, note)
+        fixed = self._duration is not None
         figures = float(r_hats(watched).max()), record.kept * self._chains.spacing, record.draws()
-        return Look(number, estimate, average, own, (values.low, values.high), mixing, *figures), doubt
+        return Look(
+            number, estimate, average, own, (values.low, values.high), mixing, *figures, fixed, fixed and short
+        ), doubt

@@ -39,9 +39,10 @@ def r_hats(moments: Moments) -> np.ndarray:
 def mixing_doubt(moments: Moments, name: Callable[[int], str], most: float = MOST_R_HAT) -> Doubt | None:
     """Chains that disagree with one another, or that agree but are all still moving the same way."""
     if (worst := (ratios := r_hats(moments)).max()) > most:
+        causes = " if they are only slow. They may be held in separate wells, or exp(−V) may not be normalisable"
         return Doubt(
-            f"the chains disagree about {name(int(ratios.argmax()))} (R-hat {worst:.3f}, above {most:.3g}). They may "
-            "be held in separate wells, or exp(−V) may not be normalisable. If they are only slow, run for longer.",
+            f"the chains disagree about {name(int(ratios.argmax()))} (R-hat {worst:.3f}, above {most:.3g}). "
+            f"Run for longer{causes if worst > 1.1 else ''}.",
             (1 - worst**-2) / (1 - most**-2),
         )
     batches, chains, series = moments.means.shape
@@ -94,7 +95,7 @@ class Average(NamedTuple):
             return cls(value, 0.0, math.nan)
         variance = float(max(by_chain.var(ddof=1) / by_chain.size, batches.var(ddof=1) / batches.size))
         reach = max(measure(by_chain, squares, independent=True).reach)
-        return cls(value, reach * math.sqrt(variance), float(moments.variance[0]) / variance)
+        return cls(value, float(reach) * math.sqrt(variance), float(moments.variance[0]) / variance)
 
     def estimate(self, allowed: float, note: str | None = None) -> Estimate:
         return Estimate.around(self.value, Parts(sampling=self.half_width), allowed, note)

@@ -1,7 +1,7 @@
 """The five samplers, as mathematics. Each leaves exp(−V) invariant; velocities have unit mass."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,9 +30,6 @@ class Overdamped:
             raise InputError("skew", f"must be antisymmetric, but J + Jᵀ has an entry of {gap:g}. Pass (J − Jᵀ)/2.")
         settle(self, skew=(skew - skew.T) / 2)
 
-    def at_rate(self, rate: float) -> Self:
-        return self
-
 
 @dataclass(frozen=True)
 class Underdamped:
@@ -47,9 +44,6 @@ class Underdamped:
     def rate(self) -> float | None:
         return self.friction
 
-    def at_rate(self, rate: float) -> Self:
-        return type(self)(rate)
-
 
 @dataclass(frozen=True)
 class _Refreshed:
@@ -61,9 +55,6 @@ class _Refreshed:
     @property
     def rate(self) -> float | None:
         return self.refresh
-
-    def at_rate(self, rate: float) -> Self:
-        return type(self)(rate)
 
 
 class RandomisedHMC(_Refreshed):

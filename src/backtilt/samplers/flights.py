@@ -56,12 +56,12 @@ class Log(NamedTuple):
     events: Any
 
 
-def _flights(zigzag: bool, field: Field, state: State, log: Log, settings: Settings, noise: Noise) -> Any:
-    """Fly until all readings are made, the noise is spent or L is exceeded. Gives also the number of flights."""
+def _flights(zigzag: bool, field: Field, state: State, log: Log, settings: Settings, noise: Noise, span: Any) -> Any:
+    """Fly until all readings are made, L is exceeded, or this span of the noise is spent. Gives also the next row."""
 
     def unfinished(carry: tuple[State, Log, Any]) -> Any:
         state, log, count = carry
-        supplied = (count < len(noise.uniforms)) & (log.refreshments.max() < len(noise.velocities))
+        supplied = (count < span[1]) & (log.refreshments.max() < len(noise.velocities))
         return supplied & (state.readings.min() < len(settings.times)) & (log.curvature <= settings.curvature).all()
 
     def fly(carry: tuple[State, Log, Any]) -> tuple[State, Log, Any]:
@@ -69,7 +69,7 @@ def _flights(zigzag: bool, field: Field, state: State, log: Log, settings: Setti
         drawn = Noise(noise.exponentials[count], noise.uniforms[count], noise.velocities)
         return *_flight(zigzag, field, state, log, settings, drawn), count + 1
 
-    return jax.lax.while_loop(unfinished, fly, (state, log, 0))
+    return jax.lax.while_loop(unfinished, fly, (state, log, span[0]))
 
 
 bouncy_flights, zigzag_flights = partial(_flights, False), partial(_flights, True)

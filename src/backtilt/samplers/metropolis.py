@@ -6,6 +6,7 @@ One step of length h from a fresh momentum is an Euler step of the overdamped eq
 """
 
 import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -19,17 +20,24 @@ from backtilt.samplers.frames import pull, push
 
 #: An error in the energy past which the integrator has left the true path altogether.
 _DIVERGENCE = 1000.0
-_SHRINK, _MOST_SHRINKS = 0.6, 6
-_LONGEST_FLIGHT = 256
+#: A chain is stuck after a run of rejections that has this probability at the usual rate of acceptance.
+_STUCK = 1e-12
+#: Of n proposals, this times √n may fail. What they do not reach then counts for far less than the sampling error.
+_TOLERATED = 0.04
+_SHRINK, _MOST_SHRINKS = 0.6, 8
+_SHORTEST_FLIGHT, _LONGEST_FLIGHT = 1.5, 256
 
 
 class State(NamedTuple):
+    """`held` counts the rejections since a chain last moved, but for those at walls."""
+
     x: Any
     momentum: Any
     potential: Any
     gradient: Any
     sign: Any
     step: Any
+    held: Any
 
 
 class Settings(NamedTuple):
@@ -42,13 +50,23 @@ class Settings(NamedTuple):
     adaptation: Any
 
 
-def transitions(field: Field, state: State, settings: Settings, noise: tuple[Any, Any, Any]) -> tuple[State, Any]:
-    """One transition for each row of the noise. Gives the draws, their potentials, and how each proposal fared."""
+class Log(NamedTuple):
+    """For each transition and chain: the draw, and its proposal's error in energy, or whether that met a wall."""
+
+    points: Any
+    potentials: Any
+    errors: Any
+    walled: Any
+    held: Any
+
+
+def transitions(field: Field, state: State, settings: Settings, noise: Any, span: Any) -> tuple[State, Log]:
+    """One transition for each row of the noise in this span. The log's other rows are 0."""
     frame = settings.frame
     turned = lambda gradient, sign: gradient if settings.skew is None else gradient + sign * gradient @ settings.skew.T
 
-    def transition(state: State, drawn: tuple[Any, Any, Any]) -> tuple[State, Any]:
-        normal, exponential, steps = drawn
+    def transition(row: Any, carry: tuple[State, Log]) -> tuple[State, Log]:
+        (state, log), (normal, exponential, steps) = carry, (part[row] for part in noise)
         h, sign = state.step[:, None], state.sign[:, None]
         kept = jnp.exp(-settings.friction * h)
         momentum = kept * state.momentum + jnp.sqrt(1 - kept**2) * normal
@@ -62,25 +80,35 @@ def transitions(field: Field, state: State, settings: Settings, noise: tuple[Any
         potential, gradient = field(x)
         gradient = pull(frame, gradient)
         p = p - h / 2 * turned(gradient, -sign)
-        error = potential - state.potential + jnp.sum(p**2 - momentum**2, axis=1) / 2
+        kinetic = jnp.sum(p**2 - momentum**2, axis=1) / 2
+        error = potential - state.potential + kinetic
+        # A diverging path gains speed. One that ends at a great potential without that has met a wall.
+        walled = (potential == jnp.inf) | ((error > _DIVERGENCE) & (kinetic < _DIVERGENCE / 10))
         cost = jnp.where(jnp.isfinite(error), error, jnp.inf)
         accepted, chance = cost < exponential, jnp.exp(-jnp.maximum(cost, 0))
         step = state.step * jnp.exp(settings.adaptation * (chance - settings.aim))
         either = lambda new, old: jnp.where(accepted.reshape(-1, *[1] * (new.ndim - 1)), new, old)
-        moved = State(x, p, potential, gradient, state.sign, step)
-        state = jax.tree.map(either, moved, state._replace(momentum=-momentum, sign=-state.sign, step=step))
-        return state, (state.x, state.potential, potential, error, chance)
+        moved = State(x, p, potential, gradient, state.sign, step, jnp.zeros_like(state.held))
+        stayed = state._replace(momentum=-momentum, sign=-state.sign, step=step, held=state.held + ~walled)
+        state = jax.tree.map(either, moved, stayed)
+        found = Log(state.x, state.potential, error, walled, state.held)
+        return state, jax.tree.map(lambda rows, new: rows.at[row].set(new), log, found)
 
-    return jax.lax.scan(transition, state, noise)
+    numbers = jnp.zeros_like(noise[1])
+    empty = Log(jnp.zeros_like(noise[0]), numbers, numbers, numbers.astype(bool), numbers)
+    return jax.lax.fori_loop(span[0], span[1], transition, (state, empty))
 
 
 class Metropolis(Chains):
-    step: float
+    """`hemmed` is whether walls cause most rejections. A shorter step does not help then, but a shorter flight does."""
 
-    def __init__(self, bench: Bench, sampler: Sampler, frame: np.ndarray, rate: float, step: float) -> None:
+    def __init__(
+        self, bench: Bench, sampler: Sampler, frame: np.ndarray, rate: float, step: float, hemmed: bool
+    ) -> None:
         self.bench, self.sampler, self.frame, self.rate, self.step = bench, sampler, frame, rate, step
-        self.longest_flight, self.acceptance = _LONGEST_FLIGHT, math.nan
-        self._random, self._shrinks = bench.run.generator(), 0
+        self.longest_flight, self.hemmed, self.acceptance = _LONGEST_FLIGHT, hemmed, math.nan
+        self._random = bench.run.generator()
+        self._shrinks = self._proposals = self._divergences = 0
         self._normals = self._draw_normals()
 
     @property
@@ -92,11 +120,14 @@ class Metropolis(Chains):
         """The mean number of steps in a proposal."""
         if not isinstance(self.sampler, RandomisedHMC):
             return 1.0
-        return float(np.clip(1 / (self.rate * self.step), 1.5, self.longest_flight))
+        wanted = _SHORTEST_FLIGHT / _SHRINK**self._shrinks if self.hemmed else 1 / (self.rate * self.step)
+        return max(min(wanted, self.longest_flight), _SHORTEST_FLIGHT)
 
     @property
     def _aim(self) -> float:
         """A rejection turns a sampler with a direction round, so those need fewer of them."""
+        if self.hemmed:
+            return 0.5
         if isinstance(self.sampler, Underdamped):
             return 0.9
         return 0.6 if isinstance(self.sampler, Overdamped) and self.sampler.skew is None else 0.8
@@ -105,7 +136,7 @@ class Metropolis(Chains):
         potentials, gradients = self.bench.programs.evaluate(points)
         ones, momenta = np.ones(len(points)), self._random.standard_normal(points.shape)
         steps = self.step * ones if steps is None else steps
-        self.state = State(points, momenta, potentials, pull(self.frame, gradients), ones, steps)
+        self.state = State(points, momenta, potentials, pull(self.frame, gradients), ones, steps, 0 * ones)
 
     def tune(self) -> None:
         for adaptation in 1.0, 0.3, 0.1:
@@ -118,47 +149,59 @@ class Metropolis(Chains):
 
     def adapt(self, adaptation: float) -> Block:
         """A block in which each chain seeks a step of its own. Its draws are only near the target."""
-        points, potentials, *_ = self._move(adaptation)
+        log = self._move(adaptation)
+        # The first blocks adapt fastest. They prove nothing, since their chains may be far out, where V overflows.
+        self.hemmed |= bool(adaptation < 1 and log.walled.mean() > (1 - self._aim) / 2)
         self.step = float(np.median(self.state.step))
-        return Block(points, potentials)
+        return Block(log.points, log.potentials)
 
     def advance(self) -> Block:
-        points, potentials, proposed, errors, chances = self._move(0.0)
-        self.acceptance = float(chances.mean())
-        # A potential of +inf is a wall, at which a rejection is the right thing.
-        if not (failed := ~(np.abs(errors) < _DIVERGENCE) & (proposed != np.inf)).any():
+        points, potentials, errors, walled, held = self._move(0.0)
+        self.acceptance = float(
+            np.exp(-np.maximum(errors, 0), where=np.isfinite(errors), out=np.zeros_like(errors)).mean()
+        )
+        # A single step seldom diverges where it is too long. It is rejected, for longer than chance allows.
+        failed = (~(np.abs(errors) < _DIVERGENCE) | (held * math.log(1 - self._aim) < math.log(_STUCK))) & ~walled
+        self._proposals, self._divergences = self._proposals + failed.size, self._divergences + failed.sum()
+        if self._divergences <= _TOLERATED * math.sqrt(self._proposals):
             return Block(points, potentials)
         if self._shrinks == _MOST_SHRINKS:
-            raise Unsolvable(_failure(points[failed][0], errors[failed][0]))
+            raise Unsolvable(_failure(points[failed], errors[failed]))
         self.step, self._shrinks = self.step * _SHRINK, self._shrinks + 1
+        self._proposals = self._divergences = 0
         self.place(points[-1])
         raise Flawed
 
-    def _move(self, adaptation: float) -> list[np.ndarray]:
-        self.bench.check_clock()
+    def _move(self, adaptation: float) -> Log:
         count, chains = self._normals.shape[:2]
         # The chains share the lengths of their flights, and given those are independent.
-        steps = self._random.geometric(1 / self._flight, count)
+        steps = np.asarray(self._random.geometric(1 / self._flight, count))
         friction = self.rate if isinstance(self.sampler, Underdamped) else np.inf
         settings = Settings(self.frame, skew_of(self.sampler), *np.array([friction, self._aim, adaptation]))
-        noise = self._normals, self._random.standard_exponential((count, chains)), steps
-        self.state, found = self.bench.programs.kernel(transitions)(self.state, settings, noise)
+        noise, logs = (self._normals, self._random.standard_exponential((count, chains)), steps), []
+        starts = np.unique(np.cumsum(steps) // self.bench.programs.quota, return_index=True)[1]
+        for span in np.column_stack([starts, [*starts[1:], count]]):
+            jax.block_until_ready(self.state)
+            self.bench.check_clock()
+            self.state, log = self.bench.programs.kernel(transitions)(self.state, settings, noise, span)
+            logs.append(log)
         self._normals = self._draw_normals()  # while the kernel runs
-        self.bench.gradients += chains * int(np.sum(steps))
-        return [np.asarray(part) for part in found]
+        self.bench.gradients += chains * int(steps.sum())
+        return Log(*(reduce(np.add, map(np.asarray, parts)) for parts in zip(*logs, strict=True)))
 
     def _draw_normals(self) -> np.ndarray:
         return self._random.standard_normal((self.bench.block, self.bench.chains, self.bench.target.dim))
 
 
-def _failure(point: np.ndarray, error: float) -> str:
-    if not np.isfinite(error):
+def _failure(points: np.ndarray, errors: np.ndarray) -> str:
+    point = points[0]
+    if not np.isfinite(errors).any():
         return (
             f"the potential or its gradient is NaN or −inf a short way from {shown(point)}. Where the law has no "
             "mass, return +inf with jnp.where, or change variables so that it fills the space."
         )
     return (
-        f"the integrator diverges near {shown(point)}, even with a step {_SHRINK**-_MOST_SHRINKS:.0f} times shorter "
-        "than suits the rest of the target, so the chains may miss that region. Change variables so that the "
+        f"the integrator diverges or sticks near {shown(point)}, even with a step {_SHRINK**-_MOST_SHRINKS:.0f} times "
+        "shorter than suits the rest of the target, so the chains may miss a region. Change variables so that the "
         "curvature varies less: take the logarithm of a positive quantity, or the non-centred form of a funnel."
     )

@@ -21,12 +21,13 @@ _DRAWS_PER_INDEPENDENT = 3
 
 @dataclass(frozen=True)
 class Pilot:
-    """The last draws in (chain, draw, coordinate) order, the frame that whitens them, and HMC's step in it."""
+    """The last draws in (chain, draw, coordinate) order, the frame that whitens them, and HMC's tuning in it."""
 
     draws: np.ndarray
     potentials: np.ndarray
     frame: np.ndarray
     step: float
+    hemmed: bool
 
     @property
     def ends(self) -> np.ndarray:
@@ -39,7 +40,9 @@ def warm_up(bench: Bench) -> Pilot:
     A pilot that never settles is not refused here: the checks on the run itself decide.
     """
     dim, sampler = bench.target.dim, RandomisedHMC()
-    chains = Metropolis(bench, sampler, frames.diagonal(np.ones(dim)), rate=usual_rate(sampler, dim), step=0.2)
+    chains = Metropolis(
+        bench, sampler, frames.diagonal(np.ones(dim)), rate=usual_rate(sampler, dim), step=0.2, hemmed=False
+    )
     chains.longest_flight = _LONGEST_FLIGHT
     chains.place(scattered(bench))
     learned = dim if dim <= frames.LARGEST_MATRIX else 1
@@ -59,7 +62,7 @@ def warm_up(bench: Bench) -> Pilot:
         chains.place(draws[:, -1].copy(), np.minimum(chains.state.step, 2.0))
         if settled:
             break
-    return Pilot(draws, potentials, frame, min(chains.step, 2.0))
+    return Pilot(draws, potentials, frame, min(chains.step, 2.0), chains.hemmed)
 
 
 def _window(chains: Metropolis, blocks: int, adaptation: float) -> tuple[np.ndarray, np.ndarray]:

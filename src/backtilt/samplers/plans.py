@@ -1,9 +1,10 @@
 """What a target's constants prove of a run: its error, the length that it needs, and its bias if the model is wrong."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from backtilt.risk.roots import crossing
 from backtilt.risk.steady.line import Line
 from backtilt.samplers.chains import along_a_line
 from backtilt.samplers.dynamics import Exact, Overdamped, Sampler, ZigZag, require_pair, usual_rate
-from backtilt.samplers.hypocoercivity import Constants
+from backtilt.samplers.hypocoercivity import Constants, Decay
 from backtilt.samplers.record import BATCHES
 from backtilt.samplers.starts import log_ratio_at_mode
 from backtilt.samplers.target import CHAINS, Bounded, Target, checked_chains, checked_ratio
 
 _STEP = "the time step, since the bound is that of the continuous dynamics (BouncyParticle and ZigZag have no step)"
 _RATE_BOUND = "the bound on the rate of events, which is a guess unless the smoothness is stated"
+_GRID = "any well too narrow for the grid on which α was computed (state poincare to vouch for it)"
 _START = "the start, which has a known density ratio only from a Start, or with a smoothness and a convexity above 0"
 
 
@@ -76,12 +78,13 @@ class RunPlan:
         require_pair(target, sampler)
         if not isinstance(observable, Bounded):
             raise InputError("observable", f"needs limits, got {observable!r}. Write Bounded(function, low, high).")
-        constants = constants_of(target, sampler)
+        self._constants = constants = _constants_of(target, sampler)
         self.poincare, self.rate = constants.poincare, sampler.rate or _rate_for(constants)
-        self._decays = replace(constants, rate=self.rate).decays()
-        self._observable, self._chains = observable, checked_chains(chains)
+        self._width, self._variance, self._chains = observable.width, observable.variance_bound, checked_chains(chains)
         self._exact = isinstance(sampler, Exact)
         self.left_out: tuple[str, ...] = (_STEP,) if not self._exact else () if target.smoothness else (_RATE_BOUND,)
+        if target.known_poincare == math.inf:
+            self.left_out += (_GRID,)
         self._log_ratio = 0.0
         if density_ratio is not None:
             self._log_ratio = math.log(checked_ratio(density_ratio))
@@ -101,7 +104,7 @@ class RunPlan:
 
     def half_width(self, duration: float, confidence: float = CONFIDENCE) -> float:
         """What the error is within, with this probability, when each chain is averaged over this duration."""
-        return min(self.reach(number("duration", duration), _risk(confidence)), self._observable.width)
+        return min(self.reach(number("duration", duration), _risk(confidence)), self._width)
 
     def duration(self, accuracy: float, confidence: float = CONFIDENCE) -> float:
         """The `duration` to give `sample` for an error within `accuracy`, with this probability."""
@@ -110,20 +113,31 @@ class RunPlan:
 
     def bias(self, rate: float) -> float:
         """How far the long-run mean can be from the target's, under dynamics of this relative entropy rate."""
-        return min(self._least(number("rate", rate, zero=True), 0.0), self._observable.width)
+        return min(self._least(self._decays(), number("rate", rate, zero=True), 0.0), self._width)
 
-    def reach(self, duration: float, risk: float, off_mode: float = 0.0) -> float:
+    def as_run(self, rate: float, off_mode: float, seen: tuple[float, float] | None) -> Self:
+        """With a run's γ, what its start's centre adds to the log ratio, and an unbounded range and variance."""
+        plan = copy.copy(self)
+        plan.rate, plan._log_ratio = rate, self._log_ratio + off_mode
+        plan._width, plan._variance = seen or (self._width, self._variance)
+        return plan
+
+    def reach(self, duration: float, risk: float, chains: int | None = None) -> float:
         """The chains' generating functions multiply, so each pays for its own start.
 
         A path is read once in each stretch, at a uniformly random time. Given the path, the readings are independent
         and their mean is the integral, so by Hoeffding's lemma they add spacing × width²/4 to v.
         """
-        start = self._decays.start_cost(self._log_ratio + off_mode, duration / (BATCHES - 1))
-        nats = (math.log(2 / risk) / self._chains + start) / duration
-        return self._least(nats, self.spacing * self._observable.width**2 / 4)
+        decays = self._decays()
+        start = decays.start_cost(self._log_ratio, duration / (BATCHES - 1))
+        nats = (math.log(2 / risk) / (chains or self._chains) + start) / duration
+        return self._least(decays, nats, self.spacing * self._width**2 / 4)
 
-    def _least(self, nats: Any, extra: float) -> float:
-        v, scale = self._decays.sub_gamma(self._observable.variance_bound, self._observable.width)
+    def _decays(self) -> Decay:
+        return replace(self._constants, rate=self.rate).decays()
+
+    def _least(self, decays: Decay, nats: Any, extra: float) -> float:
+        v, scale = decays.sub_gamma(self._variance, self._width)
         return float(np.min(np.sqrt(2 * (v + extra) * nats) + scale * nats))
 
     def __repr__(self) -> str:
@@ -137,15 +151,14 @@ def _risk(confidence: float) -> float:
     return 1 - level
 
 
-def constants_of(target: Target, sampler: Sampler) -> Constants:
+def _constants_of(target: Target, sampler: Sampler) -> Constants:
     """Raises `InputError`, naming the constant that is missing."""
     lowest, highest = target.hessian_range
     if isinstance(sampler, ZigZag) and highest == math.inf:
         raise InputError("smoothness", "must be stated in the Target for the zig-zag's Bernstein bound.")
     if lowest == -math.inf and not isinstance(sampler, Overdamped):
         raise InputError("convexity", "or smoothness must be stated in the Target for a Bernstein bound.")
-    poincare = min(target.poincare or math.inf, 1 / lowest if lowest > 0 else math.inf)
-    if poincare == math.inf:
+    if (poincare := target.known_poincare) == math.inf:
         if target.dim > 1:
             raise InputError("poincare", "or a convexity above 0 must be stated in the Target for a Bernstein bound.")
         with np.errstate(all="ignore"):

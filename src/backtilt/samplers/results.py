@@ -14,7 +14,7 @@ from backtilt.samplers.diagnosis import average_of_draws
 from backtilt.samplers.plans import BernsteinInterval, RunPlan
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sampling:
     """A run's draws, and the observable's mean under the target with two intervals.
 

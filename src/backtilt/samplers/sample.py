@@ -49,7 +49,8 @@ def sample(
         observable: a `jax.numpy` function of one point, or a `Bounded`. With none, the run ends once the chains agree.
         rtol, atol: the run ends once the asymptotic half-width is at most max(atol, rtol·|value|). With neither
             given, it ends at 1% of the mean of the observable's absolute value.
-        duration: in place of that rule, the time of the process over which each chain is averaged.
+        duration: in place of that rule, the time of the process over which each chain is averaged. Samplers with a
+            step make at least 512 draws.
         draws: how many draws of each chain to return. By default, up to about 4,000.
         chains: by default 64, or one for each point of the start.
         start: independent draws with a known density ratio, from which the chains begin.
@@ -62,6 +63,8 @@ def sample(
     require_pair(target, sampler)
     if observable is None and (rtol, atol) != (None, None):
         raise InputError("observable", "is needed, since rtol and atol are those of its mean. Or ask for draws.")
+    if duration is not None and (rtol, atol) != (None, None):
+        raise InputError("duration", "sets the run's length, and so do rtol and atol. Give one or the other.")
     count = _count(chains, start, target)
     duration = None if duration is None else number("duration", duration)
     if draws is not None and whole("draws", draws) * count * target.dim > _MOST_DRAWN:
@@ -102,7 +105,7 @@ def _sampling(bench: Bench, sampler: Sampler, claims: Claims, duration: float | 
         return replace(found, _plan=interval.left_out[0], _doubt=reason)
     draws = np.stack(look.draws, axis=1)
     flaw = audit.probe(bench, draws) or (audit.unreached(pilot.ends, draws) if claims.start else None)
-    plan, interval = claims.conclude(look, draws, chains.rate, duration)
+    plan, interval = claims.conclude(look, draws, chains.rate, flaw)
     return Sampling(
         Estimate.unreliable(flaw, look.average.value) if flaw else look.estimate,
         interval,
@@ -120,16 +123,17 @@ def _sampling(bench: Bench, sampler: Sampler, claims: Claims, duration: float | 
 
 def _tuned(bench: Bench, sampler: Sampler, pilot: Pilot, claims: Claims) -> Chains:
     """The chains move in coordinates that make the target round, unless something was stated in the user's own."""
-    exact = isinstance(sampler, Exact)
-    plain = claims.provable or sampler.rate or skew_of(sampler) is not None or (exact and bench.target.smoothness)
+    bounds_rates = isinstance(sampler, Exact) and bench.target.smoothness
+    plain = claims.plan or sampler.rate or skew_of(sampler) is not None or bounds_rates
     frame = frames.diagonal(np.ones(bench.target.dim)) if plain else pilot.frame
     shortest, longest = frames.shortest_scale(pilot.frame) if plain else 1.0, frames.longest_scale(frame, pilot.draws)
     rate = claims.rate or usual_rate(sampler, bench.target.dim) / longest
     chains: Chains
     if isinstance(sampler, Exact):
-        chains = Thinning(bench, sampler, frame, rate, min(longest, claims.longest_spacing), 2 / shortest**2)
+        spacing = min(longest, claims.plan.spacing if claims.plan else longest)
+        chains = Thinning(bench, sampler, frame, rate, spacing, 2 / shortest**2)
     else:
-        chains = Metropolis(bench, sampler, frame, rate, pilot.step * shortest)
+        chains = Metropolis(bench, sampler, frame, rate, pilot.step * shortest, pilot.hemmed)
     chains.place(pilot.ends)
     chains.tune()
     return chains

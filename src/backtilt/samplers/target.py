@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 
 from backtilt.errors import InputError
@@ -73,7 +74,12 @@ class Target:
                 f"cannot exceed the smoothness, {self.smoothness:g}, got {self.convexity:g}. "
                 "They are the lower and the upper bound on the Hessian.",
             )
-        scalar_function("potential", self.potential, self.dim)
+        potential = scalar_function("potential", self.potential, self.dim)
+        try:
+            with jax.enable_x64(True):
+                jax.eval_shape(jax.grad(lambda x: potential(x=x).reshape(())), self.x0)
+        except (ValueError, NotImplementedError) as error:
+            raise InputError("potential", f"cannot be differentiated by JAX: {error}") from error
 
     @property
     def states_constants(self) -> bool:
@@ -84,6 +90,12 @@ class Target:
         """What the stated constants imply of the eigenvalues of ∇²V."""
         highest = self.smoothness or math.inf
         return max(-highest, -math.inf if self.convexity is None else self.convexity), highest
+
+    @property
+    def known_poincare(self) -> float:
+        """Infinite if none is stated or implied."""
+        lowest = self.hessian_range[0]
+        return min(self.poincare or math.inf, 1 / lowest if lowest > 0 else math.inf)
 
     @property
     def has_gaussian_start(self) -> bool:

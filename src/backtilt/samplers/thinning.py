@@ -10,7 +10,7 @@ from backtilt.samplers.dynamics import Exact, ZigZag
 from backtilt.samplers.flights import Log, Noise, Settings, State, bouncy_flights, zigzag_flights
 from backtilt.samplers.frames import pull
 
-_FLIGHTS_PER_CALL = 512
+_FLIGHTS = 512
 _MARGIN, _MOST_DOUBLINGS = 1.3, 12
 
 
@@ -55,13 +55,22 @@ class Thinning(Chains):
         state, zeros = self.state, np.zeros(chains, int)
         log = Log(np.zeros((count + 1, chains, dim)), np.zeros((count + 1, chains)), np.zeros(chains), *[zeros] * 3)
         while np.asarray(state.readings).min() < count:
-            self.bench.check_clock()
-            state, log, flights = self._kernel(state, log._replace(refreshments=zeros), settings, self._noise())
-            self.bench.gradients += chains * int(flights)
+            state, log = self._fly(state, log._replace(refreshments=zeros), settings)
             self._check(np.asarray(log.curvature), state)
         self.state = state._replace(clock=np.asarray(state.clock) - count * self.spacing, readings=zeros)
         self.acceptance = float(np.asarray(log.events).sum() / max(np.asarray(log.proposals).sum(), 1))
         return Block(np.asarray(log.points)[:count], np.asarray(log.potentials)[:count])
+
+    def _fly(self, state: State, log: Log, settings: Settings) -> tuple[State, Log]:
+        """As far as one lot of noise goes."""
+        noise, done, last = self._noise(), 0, 0
+        while done == last < _FLIGHTS:
+            self.bench.check_clock()
+            last = min(done + self.bench.programs.quota, _FLIGHTS)
+            state, log, reached = self._kernel(state, log, settings, noise, np.array([done, last]))
+            done = int(reached)
+        self.bench.gradients += self.bench.chains * done
+        return state, log
 
     def _check(self, met: np.ndarray, state: State) -> None:
         self._met = float(met.max())
@@ -89,8 +98,8 @@ class Thinning(Chains):
 
     def _noise(self) -> Noise:
         chains = self.bench.chains
-        exponentials = self._random.standard_exponential((_FLIGHTS_PER_CALL, 2, chains))
-        uniforms = self._random.random((_FLIGHTS_PER_CALL, chains))
+        exponentials = self._random.standard_exponential((_FLIGHTS, 2, chains))
+        uniforms = self._random.random((_FLIGHTS, chains))
         return Noise(exponentials, uniforms, self._velocities(self.bench.block // (4 if self._zigzag else 2)))
 
     def _velocities(self, count: int) -> np.ndarray:
