@@ -16,12 +16,11 @@ from benchmarks.sampler_coverage import SAMPLERS, correlated
 from benchmarks.speed import measure
 
 OURS = {type(sampler).__name__: sampler for sampler in SAMPLERS}
-#: The peer's chains, its leapfrog steps (None for NUTS), and whether it learns a full mass matrix.
+#: The peer's chains, its leapfrog steps (None for NUTS), and the kind of mass matrix that it learns.
 PEERS = {
-    f"BlackJAX {'NUTS' if steps is None else f'HMC, {steps} steps'}, {chains} chains, {kind}": (chains, steps, dense)
-    for chains in (4, 64)
-    for steps in (3, 10, None)
-    for dense, kind in ((False, "diagonal"), (True, "dense"))
+    f"BlackJAX {'NUTS' if steps is None else f'HMC, {steps} steps'}, {chains} chains, {kind}": (chains, steps, kind)
+    for chains, kind in ((4, "dense"), (64, "dense"), (64, "diagonal"))
+    for steps in (3, 10, 30, None)
 }
 DRAWS = 128_000
 
@@ -52,10 +51,10 @@ def peer(potential, dim, name):
     import blackjax
 
     jax.config.update("jax_enable_x64", True)
-    chains, steps, dense = PEERS[name]
+    chains, steps, kind = PEERS[name]
     algorithm, fixed = (blackjax.nuts, {}) if steps is None else (blackjax.hmc, {"num_integration_steps": steps})
     density, (warm, move) = lambda x: -potential(x), jax.random.split(jax.random.key(0))
-    adaptation = blackjax.window_adaptation(algorithm, density, is_mass_matrix_diagonal=not dense, **fixed)
+    adaptation = blackjax.window_adaptation(algorithm, density, is_mass_matrix_diagonal=kind == "diagonal", **fixed)
     (state, tuning), _ = adaptation.run(warm, jnp.zeros(dim), 1000)
     step = algorithm(density, **tuning).step
 

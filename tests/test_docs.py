@@ -60,6 +60,26 @@ def test_the_mean_field_example():
     assert band[0.5][1] < band[1.0][1] < band[1.2][1] < band[2.0][1]
 
 
+def test_the_double_well_example():
+    names = run_example("docs/steady-states.md")
+    assert (names["found"].lower.value, names["found"].upper.value) == pytest.approx((0.42, 0.58), abs=0.005)
+    assert names["rate"] == pytest.approx(0.004, abs=5e-4)
+    assert names["shifted"].upper.low < 2 * math.sqrt(0.01) / 4 < names["shifted"].upper.high
+
+
+def test_the_sampler_example():
+    names = run_example("docs/samplers.md")
+    line = np.linspace(-10, 10, 20_000)
+    law = np.exp(-(line**2) / 2) / (1 + np.exp(2 * line)) ** 2
+    law /= law.sum()
+    assert names["run"].estimate.value == pytest.approx(law @ line, rel=0.02)
+    assert names["square"].value == pytest.approx(law @ line**2, rel=0.04)
+    proved = names["proved"].bernstein
+    assert proved.guaranteed
+    assert proved.high - 0.02 <= proved.low < law @ (line > 0) < proved.high
+    assert names["bias"] == pytest.approx(0.0101)
+
+
 def test_links_between_pages_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\(([\w/-]+\.md)", page.read_text("utf-8"))]

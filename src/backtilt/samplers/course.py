@@ -89,13 +89,21 @@ class Course:
         average, allowed, note = Average.of(own, values), math.inf, None
         if bench.programs.observe is not None:
             doubt = mixing or observable_doubt(own, values)
-        if bench.programs.observe is not None and not self._duration:
-            allowed, note = allowance(bench.run.tolerance, average.value, values.size)
+            if not self._duration:
+                allowed, note = allowance(bench.run.tolerance, average.value, values.size)
         if short:
             allowed, note = -1.0, "The time limit ended the run before the duration or the draws that were asked for."
-        estimate = Estimate.unreliable(doubt.reason, average.value) if doubt else average.estimate(allowed, note)
-        fixed = self._duration is not None
-        figures = float(r_hats(watched).max()), record.kept * self._chains.spacing, record.draws()
-        return Look(
-            number, estimate, average, own, (values.low, values.high), mixing, *figures, fixed, fixed and short
-        ), doubt
+        look = Look(
+            number=number,
+            estimate=Estimate.unreliable(doubt.reason, average.value) if doubt else average.estimate(allowed, note),
+            average=average,
+            moments=own,
+            seen=(values.low, values.high),
+            mixing=mixing,
+            r_hat=float(r_hats(watched).max()),
+            duration=record.kept * self._chains.spacing,
+            draws=record.draws(),
+            fixed=self._duration is not None,
+            cut=self._duration is not None and short,
+        )
+        return look, doubt

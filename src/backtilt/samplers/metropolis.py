@@ -51,7 +51,7 @@ class Settings(NamedTuple):
 
 
 class Log(NamedTuple):
-    """For each transition and chain: the draw, and its proposal's error in energy, or whether that met a wall."""
+    """For each transition and chain: the draw, and its proposal's error in energy, and whether that met a wall."""
 
     points: Any
     potentials: Any
@@ -108,7 +108,7 @@ class Metropolis(Chains):
         self.bench, self.sampler, self.frame, self.rate, self.step = bench, sampler, frame, rate, step
         self.longest_flight, self.hemmed, self.acceptance = _LONGEST_FLIGHT, hemmed, math.nan
         self._random = bench.run.generator()
-        self._shrinks = self._proposals = self._divergences = 0
+        self._shrinks = self._proposals = self._failures = 0
         self._normals = self._draw_normals()
 
     @property
@@ -157,18 +157,16 @@ class Metropolis(Chains):
 
     def advance(self) -> Block:
         points, potentials, errors, walled, held = self._move(0.0)
-        self.acceptance = float(
-            np.exp(-np.maximum(errors, 0), where=np.isfinite(errors), out=np.zeros_like(errors)).mean()
-        )
+        self.acceptance = float(np.mean(np.isfinite(errors) * np.exp(-np.fmax(errors, 0))))
         # A single step seldom diverges where it is too long. It is rejected, for longer than chance allows.
         failed = (~(np.abs(errors) < _DIVERGENCE) | (held * math.log(1 - self._aim) < math.log(_STUCK))) & ~walled
-        self._proposals, self._divergences = self._proposals + failed.size, self._divergences + failed.sum()
-        if self._divergences <= _TOLERATED * math.sqrt(self._proposals):
+        self._proposals, self._failures = self._proposals + failed.size, self._failures + failed.sum()
+        if self._failures <= _TOLERATED * math.sqrt(self._proposals):
             return Block(points, potentials)
         if self._shrinks == _MOST_SHRINKS:
             raise Unsolvable(_failure(points[failed], errors[failed]))
         self.step, self._shrinks = self.step * _SHRINK, self._shrinks + 1
-        self._proposals = self._divergences = 0
+        self._proposals = self._failures = 0
         self.place(points[-1])
         raise Flawed
 

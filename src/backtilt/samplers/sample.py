@@ -24,7 +24,7 @@ from backtilt.samplers.target import CHAINS, Bounded, Target, checked_chains
 from backtilt.samplers.thinning import Thinning
 
 #: The most numbers in the chains' states together, and in the draws that are asked for.
-_MOST_STATE, _MOST_DRAWN = 2**22, 2**27
+_MOST_STATE, _MOST_DRAWN = 2**22, 2**26
 
 
 def sample(
