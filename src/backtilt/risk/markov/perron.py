@@ -78,7 +78,9 @@ class Perron:
         walk, before, leaps = self.walk, math.inf, 0
         own = walk.log_stay + potential
         while True:
-            for _ in range(STRETCH):
+            if narrow := np.ptp(logs) + walk.discrete * np.ptp(potential) < 300:
+                logs = self._in_floats(kernel, logs, potential, enough * walk.pace + self._floor(logs, potential) / 2)
+            for _ in range(1 if narrow else STRETCH):
                 walk.check()
                 onward = kernel(logs) - logs
                 rates = log_add(onward + potential, own) if walk.discrete else np.exp(onward) + own
@@ -95,6 +97,27 @@ class Perron:
                     return None
                 logs, high = leapt, math.inf
             before = high - low
+
+    def _in_floats(self, kernel: Kernel, logs: np.ndarray, potential: np.ndarray, enough: float) -> np.ndarray:
+        """A stretch of the same steps with no logarithm in them. They only improve the vector, and prove nothing."""
+        walk, vector, own = self.walk, np.exp(logs - logs.max()), self.walk.log_stay + potential
+        if walk.discrete:
+            scale, own = np.exp(potential - potential.max()), np.exp(own - potential.max())
+        else:
+            scale, own = np.ones(1), own + (IDLE * walk.pace - own.min())
+        for _ in range(STRETCH - 1):
+            walk.check()
+            rates = kernel.matrix @ vector
+            rates *= scale
+            rates /= vector
+            rates += own
+            low, high = float(rates.min()), float(rates.max())
+            if high - low <= enough * (high if walk.discrete else 1):
+                break
+            rates += walk.discrete * IDLE * math.sqrt(low) * math.sqrt(high)
+            vector *= rates
+            np.maximum(vector / vector.max(), 1e-200, out=vector)
+        return np.log(vector)
 
     def _leap(self, kernel: Kernel, logs: np.ndarray, potential: np.ndarray) -> np.ndarray | None:
         """A better eigenvector by Arnoldi's method, which a few slow modes do not hold up."""
