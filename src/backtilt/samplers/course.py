@@ -11,7 +11,7 @@ from backtilt.estimate import Estimate
 from backtilt.samplers.chains import Bench, Chains, Flawed, OutOfTime
 from backtilt.samplers.diagnosis import Average, Doubt, allowance, mixing_doubt, observable_doubt, r_hats, watched_name
 from backtilt.samplers.pilot import Pilot
-from backtilt.samplers.record import BATCHES, Moments, Record
+from backtilt.samplers.record import Moments, Record, next_look
 
 TOO_SHORT = "the time limit ended the run before the chains could be judged. Raise it, or run fewer chains."
 
@@ -56,14 +56,11 @@ class Course:
 
     def _attempt(self) -> Look:
         bench, chains = self._bench, self._chains
-        each = (BATCHES - 1) * bench.block
-        blocks = math.ceil(max(min((self._duration or 0) / chains.spacing, 1e18), self._draws or 1) / each)
-        doublings = max(blocks.bit_length() - 4, 0)  # so that a long run is judged on the way too
-        first = math.ceil(blocks / 2**doublings)
-        fewest = each * first * 2**doublings
+        wanted = max(min((self._duration or 0) / chains.spacing, 1e18), self._draws or 1)
+        fewest = bench.block * next_look(wanted / bench.block)
         if self._duration:
             chains.fit(min(self._duration / fewest, chains.spacing))
-        record = Record(bench, self._pilot, first, self._draws)
+        record = Record(bench, self._pilot, self._draws)
         for number in count(1):
             pace = self._extend(record)
             self._last, doubt = self._judge(record, number, short := record.kept < fewest)

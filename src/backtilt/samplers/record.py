@@ -65,11 +65,17 @@ def _watched(_: Any, block: Block, centres: Any, scales: Any) -> tuple[Any, Any]
     return jnp.concat([first, second], axis=1), jnp.concat([second, fourth], axis=1).mean(axis=0)
 
 
+def next_look(blocks: float) -> int:
+    """The least length, from this many blocks after the warm-up, at which a run is judged: 8, 10, 12, 14, 16, 20, …"""
+    pair = 2 ** max(math.ceil(blocks).bit_length() - 3, 1)
+    return max(pair * math.ceil(blocks / pair), BATCHES - 1)
+
+
 class Record:
     """`length` is the number of blocks in a batch. Once it has made that many, it keeps at least `draws` draws."""
 
-    def __init__(self, bench: Bench, pilot: Pilot, length: int, draws: int | None) -> None:
-        self._bench, self.length = bench, length
+    def __init__(self, bench: Bench, pilot: Pilot, draws: int | None) -> None:
+        self._bench, self.length = bench, 1
         series = np.concatenate([pilot.draws, pilot.potentials[..., None]], axis=2)
         self._centres, self._scales = series.mean(axis=(0, 1)), np.maximum(series.std(axis=(0, 1)), 1e-150)
         self._batches: list[list[np.ndarray]] = []
