@@ -1,4 +1,4 @@
-"""Bounds on large chains, each in a new process: python -m benchmarks.chain_speed [--peer]."""
+"""Bounds on large chains and steady states, each in a new process: python -m benchmarks.chain_speed [--peer]."""
 
 import argparse
 import time
@@ -36,6 +36,7 @@ def tandem(side):
 
 
 ERGODIC = lambda rate: lambda chain, f: (chain.ergodic(f), bt.KLRate(rate))
+STEADY = lambda chain, f: (bt.SteadyState(chain.ergodic(f)), bt.KLRate(1e-3))
 HITTING = lambda chain, f: (chain.hitting(1, f >= np.sort(f)[-len(f) // 100]), bt.KL(0.1))
 DISCOUNTED = lambda chain, f: (chain.discounted(f, 0.01), bt.KL(0.1))
 HORIZON = lambda chain, f: (chain.horizon(f, 1000), bt.KL(0.1))
@@ -55,6 +56,14 @@ CASES = {
         ]
         for kind, ask in [("hitting", HITTING), ("discounted", DISCOUNTED), ("horizon", HORIZON)]
     },
+    "scattered, 10^6 states, steady state": (lambda: scattered(10**6), STEADY),
+    "scattered, 10^5 states, steady state": (lambda: scattered(10**5), STEADY),
+    "queue at load 0.999, 10^4 states, steady state": (lambda: queue(10**4, 0.999), STEADY),
+    "two queues in tandem, 10^4 states, steady state": (lambda: tandem(100), STEADY),
+    "double well, steady state": (
+        lambda: [bt.Potential(lambda x: 2 * (x**2 - 1) ** 2, lambda x: x > 0)],
+        lambda wells: (bt.SteadyState(wells, limits=(0, 1)), bt.KLRate(1e-3)),
+    ),
 }
 
 
@@ -62,7 +71,7 @@ def run(name):
     build, ask = CASES[name]
     started = time.perf_counter()
     found = bt.bounds(*ask(*build()))
-    widest = max(bound.half_width / abs(bound.value) for bound in (found.lower, found.upper))
+    widest = max(bound.half_width / abs(bound.value or 1) for bound in (found.lower, found.upper))
     print(f"{time.perf_counter() - started:.1f} s, to {widest:.0e}: [{found.lower.value:.9g}, {found.upper.value:.9g}]")
 
 

@@ -18,6 +18,8 @@ from backtilt.risk.steady.lanczos import top_eigenvalue
 
 #: The share by which a constant may be too large: when a search stops, when no other is tried, and when it is given up.
 _AIM, _ENOUGH, _WORST = 1e-9, 1e-5, 0.05
+#: Past so many states the inverse is costly, and this share is allowed in its place, as where eigenvalues crowd.
+_LARGE, _CROWDED = 2000, 0.02
 #: Products with the generator before its inverse is tried, the most of them, and the most with the inverse.
 _FIRST, _MOST, _SOLVES = 300, 20_000, 150
 
@@ -59,8 +61,9 @@ class Symmetrised:
 
     def _by_iteration(self) -> float:
         """The generator shows the gap of a chain that mixes fast, and its inverse that of one that does not."""
+        allowed = _ENOUGH if self._walk.size <= _LARGE else _CROWDED
         try:
-            return self._directly(min(_FIRST, 3 * self._walk.size), _ENOUGH) or self._by_inverse()
+            return self._directly(min(_FIRST, 3 * self._walk.size), allowed) or self._by_inverse()
         except Unknowable:
             if found := self._directly(_MOST, _WORST):
                 return found
