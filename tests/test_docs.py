@@ -36,6 +36,7 @@ def test_the_model_risk_example():
     assert names["needed"].value == pytest.approx(4 * (0.2 - math.log(1.2)))
 
 
+@pytest.mark.slow
 def test_the_basket_put_example():
     names = run_example("docs/stressing-diffusions.md")
     found = names["found"]

@@ -116,6 +116,7 @@ def test_worst_cases_are_written():
     assert sum(float(row["value"]) * float(row["probability"]) for row in rows) == pytest.approx(1.9244503425)
 
 
+@pytest.mark.slow
 def test_a_problem_file_with_a_named_drift():
     result = bound("walk.toml --drift lean*i --worst w.csv --json")
     found = json.loads(result.stdout)

@@ -53,6 +53,7 @@ def test_the_worst_case_is_the_known_drift_and_stays_inside(squares):
     assert np.linalg.norm(worst.extra_drift(0.5, middle) - exact) < 0.15 * np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 def test_a_running_cost():
     k = lambda c: -math.log(math.cos(math.sqrt(2 * c)) if c > 0 else math.cosh(math.sqrt(-2 * c))) / 2
     problem = bt.PDE(bt.Brownian(0.0), 1.0, terminal=0, driver=lambda x: x @ x)
@@ -62,6 +63,7 @@ def test_a_running_cost():
     holds(bt.bounds(problem, bt.KL(0), bt.RiskSensitive(0.5), rtol=5e-3).baseline, 0.6156264704)
 
 
+@pytest.mark.slow
 def test_a_random_discount():
     # A Vasicek bond's payoff is lognormal.
     rate = bt.OrnsteinUhlenbeck(0.05, 0.1, reversion=1.0, level=0.05)
@@ -163,6 +165,7 @@ def test_a_payoff_that_no_path_reaches_gets_no_upper_number():
     assert found.lower.value == 1
 
 
+@pytest.mark.slow
 def test_a_rare_event_of_a_lognormal_payoff_with_its_renyi_bounds():
     problem = bt.PDE(bt.Geometric(np.ones(5), 0.5, drift=0.125), 1.0, terminal=jnp.prod)
     found = bt.bounds(problem, bt.AllRenyi(0.5), bt.Probability(above=math.exp(6 * 1.25**0.5)), rtol=0.03)

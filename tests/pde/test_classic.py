@@ -11,6 +11,7 @@ import backtilt as bt
         ("allen-cahn", bt.DeepClassic(iterations=1000), 0.05278136),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_problems(example, method, truth):
     solution = bt.solve(bt.read_problem(example), method, rtol=5e-3)
     assert (solution.method, solution.estimate.status) == ("deep-classic", "converged")

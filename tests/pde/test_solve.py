@@ -101,6 +101,7 @@ def test_an_interruption_carries_what_was_known():
     assert abs(estimate.value - exact_wave(0, wave().process.x0)[0]) < 2 * estimate.half_width
 
 
+@pytest.mark.slow
 def test_strong_control_in_100_dimensions():
     density = lambda s: math.exp(chi2.logpdf(s, 100) - 30 * math.log((0.5 + s) / 50))
     truth = math.log(50) - math.log(quad(density, 0, 300, points=[40])[0]) / 30
