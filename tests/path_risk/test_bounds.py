@@ -186,7 +186,7 @@ def test_risk_sensitive_bounds():
 
 def test_the_reverse_test():
     holds(bt.reverse_stress(LINE, 6.0, rtol=5e-3).budget, 8.0)
-    near = bt.reverse_stress(LINE, 10.01, time_limit=3).budget
+    near = bt.reverse_stress(LINE, 10.01, atol=1e-4).budget
     assert near.low < 5e-5 < near.high < 3e-4
 
 
