@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from backtilt.models.steady import SteadyState as SteadyState
     from backtilt.pde.classic import DeepClassic as DeepClassic
     from backtilt.pde.deep import Deep as Deep
+    from backtilt.pde.hamilton_jacobi import HamiltonJacobi as HamiltonJacobi
     from backtilt.pde.problem import PDE as PDE
     from backtilt.pde.solution import Interrupted as Interrupted
     from backtilt.pde.solution import Solution as Solution
@@ -84,6 +85,7 @@ _NAMES = {
     "models.steady": "Potential SteadyState",
     "pde.classic": "DeepClassic",
     "pde.deep": "Deep",
+    "pde.hamilton_jacobi": "HamiltonJacobi",
     "pde.problem": "PDE",
     "pde.solution": "Interrupted Solution",
     "pde.solve": "solve",

@@ -19,6 +19,10 @@ class Parts:
     network: float = 0.0
     rounding: float = 0.0
     quadrature: float = 0.0
+    last_level: float = 0.0
+    space_step: float = 0.0
+    cut_off: float = 0.0
+    optimisation: float = 0.0
 
     @property
     def total(self) -> float:

@@ -21,6 +21,15 @@ from backtilt.models.volatility import Volatility, correlate, count_noises
 MAX_DIM = 100_000
 
 
+def starting_point(x0: Any) -> np.ndarray:
+    point = np.atleast_1d(numbers("x0", x0))
+    if point.ndim != 1 or point.size == 0:
+        raise InputError("x0", f"must be a vector with an entry a coordinate, got {describe(point.shape)}.")
+    if point.size > MAX_DIM:
+        raise InputError("x0", f"has {point.size:,} coordinates; the limit, set by memory, is {MAX_DIM:,}.")
+    return point
+
+
 class Process(ABC):
     """dX = μ dt + σ dW from `x0`, with `dim` coordinates and `noises` independent Brownian motions."""
 
@@ -35,12 +44,8 @@ class Process(ABC):
     varying_entries = 0
 
     def __init__(self, x0: Any) -> None:
-        self.x0 = np.atleast_1d(numbers("x0", x0))
-        if self.x0.ndim != 1 or self.x0.size == 0:
-            raise InputError("x0", f"must be a vector with an entry a coordinate, got {describe(self.x0.shape)}.")
+        self.x0 = starting_point(x0)
         self.dim = self.x0.size
-        if self.dim > MAX_DIM:
-            raise InputError("x0", f"has {self.dim:,} coordinates; the limit, set by memory, is {MAX_DIM:,}.")
 
     @abstractmethod
     def volatility_at(self, t: Array, state: Array) -> Volatility:

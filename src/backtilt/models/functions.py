@@ -42,7 +42,7 @@ class Function:
 
     def __call__(self, **offered: Any) -> Array:
         taken = {name: offered[name] for name in self._names.values()}
-        return in_precision(self._evaluate, taken, offered["x"].dtype)
+        return in_precision(self._evaluate, taken, offered["p" if "p" in offered else "x"].dtype)
 
     def _evaluate(self, **offered: Any) -> Array:
         positional = [offered[name] for slot, name in self._names.items() if isinstance(slot, int)]

@@ -14,10 +14,11 @@ from backtilt.models.arguments import require_vector
 from backtilt.models.functions import Function
 from backtilt.path_risk.payoff import Posed, require_payoff
 from backtilt.pde.deep import Deep
-from backtilt.pde.deep.plain import PlainPaths
+from backtilt.pde.estimator.plain import PlainPaths
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Report, Run, Unsolvable
 from backtilt.pde.structure import analyse, trace
+from backtilt.pde.study import Study
 from backtilt.risk.results import Alternative
 
 T = TypeVar("T")
@@ -60,7 +61,9 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
 
     def solved(g: Callable[[Array], Array], f: Callable[..., Array], tolerance: Tolerance) -> Estimate:
         try:
-            return supervised(lambda run: Deep().estimate(Posed(problem, process, g, f), run).report(), tolerance)
+            return supervised(
+                lambda run: Deep().estimate(Study(Posed(problem, process, g, f), run)).report(), tolerance
+            )
         except Unsolvable as error:
             return Estimate.unreliable(str(error))
 

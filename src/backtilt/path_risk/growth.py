@@ -18,7 +18,7 @@ from jax import Array
 from backtilt.models.functions import guarded
 from backtilt.models.precision import rewritten
 from backtilt.path_risk.payoff import Posed
-from backtilt.pde.deep.scout import Scout
+from backtilt.pde.estimator.scout import Scout
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program
 from backtilt.risk.atoms import Side, Statistic

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.volatility import Volatility
-from backtilt.pde.deep.paths import Batch, Simulator
-from backtilt.pde.deep.pilot import Pilot
-from backtilt.pde.deep.scheme import Local, Tilt
+from backtilt.pde.estimator.paths import Batch, Simulator
+from backtilt.pde.estimator.pilot import Pilot
+from backtilt.pde.estimator.scheme import Local, Tilt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Run
 from backtilt.pde.structure import Structure

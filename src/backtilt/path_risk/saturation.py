@@ -9,7 +9,7 @@ from backtilt.estimate import Parts
 from backtilt.path_risk.draws import Draws
 from backtilt.path_risk.inquiry import Inquiry
 from backtilt.path_risk.tilting import Station, Tilter
-from backtilt.pde.deep.paths import RATIO
+from backtilt.pde.estimator.paths import RATIO
 from backtilt.risk.atoms import Side, Unknowable
 from backtilt.risk.results import Bound
 

@@ -18,12 +18,12 @@ from backtilt.path_risk.draws import Draws
 from backtilt.path_risk.growth import Growth, probe
 from backtilt.path_risk.plain import PlainSimulator
 from backtilt.pde.deep.method import Plan
-from backtilt.pde.deep.paths import RATIO, Simulator, affordable
-from backtilt.pde.deep.plain import KNOTS
-from backtilt.pde.deep.sampler import Sampler
-from backtilt.pde.deep.scout import Scout
-from backtilt.pde.deep.survey import Doubt
 from backtilt.pde.deep.trainer import FIRST_STAGE, Trainer
+from backtilt.pde.estimator.paths import RATIO, Simulator, affordable
+from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.sampler import Sampler
+from backtilt.pde.estimator.scout import Scout
+from backtilt.pde.estimator.survey import Doubt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Run
 from backtilt.pde.structure import analyse

@@ -11,8 +11,8 @@ from jax import Array
 from backtilt.errors import InputError
 from backtilt.estimate import QUANTILE, Estimate, Parts
 from backtilt.models.arguments import numbers, whole
-from backtilt.pde.deep.paths import RATIO, affordable
 from backtilt.pde.deep.trainer import Trainer
+from backtilt.pde.estimator.paths import RATIO, affordable
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program
 from backtilt.pde.solution import times_and_states

@@ -20,15 +20,14 @@ from jax import Array
 from backtilt.errors import InputError, suggest
 from backtilt.models.arguments import number, numbers, whole
 from backtilt.models.functions import guarded
-from backtilt.pde.deep.paths import Simulator, normals, seed_from
-from backtilt.pde.deep.pilot import Pilot
-from backtilt.pde.deep.plain import KNOTS
-from backtilt.pde.deep.sampler import Sampler
-from backtilt.pde.deep.scheme import Local, choose_scheme
-from backtilt.pde.deep.scout import Scout
+from backtilt.pde.estimator.paths import Simulator, normals, seed_from
+from backtilt.pde.estimator.pilot import Pilot
+from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.sampler import Sampler
+from backtilt.pde.estimator.scheme import Local, choose_scheme
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run
-from backtilt.pde.structure import analyse
+from backtilt.pde.run import Program, Run, Unfit
+from backtilt.pde.study import Study
 from backtilt.pde.training import StageClock, descend
 
 _OPTIMIZERS = {"adam": optax.adam, "sgd": optax.sgd}
@@ -80,8 +79,8 @@ class DeepClassic:
             if ends.shape != (2,) or ends[0] > ends[1]:
                 raise InputError("initial_range", f"must be (low, high), got {self.initial_range!r}.")
 
-    def solve(self, problem: PDE, run: Run) -> None:
-        process = problem.process
+    def solve(self, study: Study) -> None:
+        problem, run, process = study.problem, study.run, study.problem.process
         sizes = [
             process.dim,
             *((process.dim + 10,) * 2 if self.widths is None else self.widths),
@@ -89,13 +88,12 @@ class DeepClassic:
         ]
         entries = self.steps * (sum(a * b for a, b in pairwise(sizes)) + self.batch_size * sum(sizes))
         if entries > _MAX_ENTRIES:
-            raise InputError(
-                "method",
-                f"deep-classic would hold {entries:,} numbers in memory, and the limit is {_MAX_ENTRIES:,}. "
-                "Take fewer steps, narrower widths or a smaller batch, or use the deep method.",
+            raise Unfit(
+                self.name,
+                f"would hold {entries:,} numbers in memory, and the limit is {_MAX_ENTRIES:,}. "
+                "Take fewer steps, narrower widths or a smaller batch",
             )
-        structure = analyse(problem)
-        scout = Scout(problem, structure, run)
+        structure, scout = study.structure, study.scout
         pilot, model = scout.pilot, _Model(problem, self, scout.pilot)
         run.activity = "training"
         parameters = self._train(model, model.initialise(sizes, run.generator()), run)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
@@ -51,6 +52,13 @@ class PDE:
         self.driver = Function("driver", driver, place | {"u": (), "z": (process.noises,), "grad": (process.dim,)})
         for function in (self.data, self.discount, self.driver):
             function.require_scalar()
+
+    @property
+    def dim(self) -> int:
+        return self.process.dim
+
+    def state(self, x: np.ndarray) -> np.ndarray:
+        return self.process.state(x)
 
     def clock(self, t: Any) -> Any:
         """The user's time from the backward clock's, on which the data sit at the horizon; and back."""

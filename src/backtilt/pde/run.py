@@ -1,18 +1,19 @@
 """What a method is given besides the problem: tolerance, clock, random numbers, threads and a place to report."""
 
+import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
+from backtilt.errors import InputError
 from backtilt.estimate import Estimate, Tolerance
-from backtilt.pde.problem import PDE
 from backtilt.pde.solution import Checkpoint, GradientEstimate, Surface
 
 T = TypeVar("T")
@@ -40,6 +41,22 @@ class Unsolvable(Exception):
     """The problem is well formed, but no estimate can be trusted. The message says why."""
 
 
+class Unfit(InputError):
+    """A method's refusal of a sound problem. `why` follows the method's name, as in "needs d ≤ 3, but d is 4"."""
+
+    def __init__(self, method: str, why: str) -> None:
+        super().__init__("method", f"{method} {why}. Use auto, which picks a method that fits.")
+        self.why = why
+
+
+class Outpaced(Exception):
+    """A method gives way, because it expects to need these `seconds` and another may need fewer."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.seconds = seconds
+
+
 class Run:
     """One call of a verb. A method writes its findings here as it goes, so they outlive an interruption."""
 
@@ -47,6 +64,8 @@ class Run:
         self.tolerance, self.time_limit = tolerance, time_limit
         #: The age at which all its tasks should be over.
         self.end = time_limit
+        #: The seconds of work that the present method may expect to need, before another is tried.
+        self.patience = math.inf
         self.activity = "starting"
         self.estimate: Estimate | None = None
         self.allowed: float | None = None
@@ -77,6 +96,14 @@ class Run:
         self.time_limit = (self.seconds + seconds) / _VALUE_SHARE
         self.end = max(self.end, self.seconds + seconds)
         self.estimate = self.allowed = None
+
+    def expect(self, seconds: float) -> None:
+        """Say how much more work the tolerance needs, in seconds on two ordinary cores.
+
+        The figure comes from counted work and not from the clock, so that one seed gives one choice of method.
+        """
+        if seconds > self.patience:
+            raise Outpaced(seconds)
 
     def supervise(self, work: Callable[[], T], progress: Report) -> T:
         """Do the work, and report on it. It has its own thread, as one that is compiling cannot hear Ctrl-C."""
@@ -120,14 +147,6 @@ class Run:
 def _quietly(task: Callable[..., T], *arguments: Any) -> T:
     with np.errstate(all="ignore"):  # overflow is found by the checks on the results
         return task(*arguments)
-
-
-class Method(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def solve(self, problem: PDE, run: Run) -> None:
-        """Leave an estimate, and whatever else is found, in `run`."""
 
 
 class Program:

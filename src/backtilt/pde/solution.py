@@ -9,8 +9,10 @@ import numpy as np
 from backtilt.errors import InputError, describe
 from backtilt.estimate import Estimate
 from backtilt.models.arguments import numbers
+from backtilt.pde.hamilton_jacobi import HamiltonJacobi
 from backtilt.pde.problem import PDE
 
+Problem = PDE | HamiltonJacobi
 Quantity = Literal["value", "z", "gradient"]
 #: Evaluates a quantity at times on the backward clock and states, one a row.
 Surface = Callable[[Quantity, np.ndarray, np.ndarray], np.ndarray]
@@ -52,7 +54,7 @@ class Solution:
     gradient_estimate: GradientEstimate | None = field(repr=False)
     history: tuple[Checkpoint, ...] = field(repr=False)
     trained_value: float | None = field(repr=False)
-    problem: PDE = field(repr=False)
+    problem: Problem = field(repr=False)
     _surface: Surface | None = field(repr=False)
 
     def value(self, t: Any, x: Any) -> np.ndarray:
@@ -91,9 +93,9 @@ class Solution:
         }
 
 
-def times_and_states(problem: PDE, t: Any, x: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+def times_and_states(problem: Problem, t: Any, x: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
     """A user's times and points as times on the backward clock and states, one a row; and the shape they came in."""
-    times, points, dim = numbers("t", t), np.atleast_1d(numbers("x", x)), problem.process.dim
+    times, points, dim = numbers("t", t), np.atleast_1d(numbers("x", x)), problem.dim
     if points.shape[-1] != dim:
         raise InputError("x", f"must have {dim} coordinates on its last axis, got {describe(points.shape)}.")
     if ((times < 0) | (times > problem.horizon * (1 + 1e-6))).any():
@@ -103,7 +105,7 @@ def times_and_states(problem: PDE, t: Any, x: Any) -> tuple[np.ndarray, np.ndarr
     except ValueError:
         raise InputError("t", f"must be one time, or one for each point, got {describe(times.shape)}.") from None
     times = np.clip(problem.clock(np.broadcast_to(times, shape).ravel()), 0, problem.horizon)
-    return times, problem.process.state(np.broadcast_to(points, (*shape, dim)).reshape(-1, dim)), shape
+    return times, problem.state(np.broadcast_to(points, (*shape, dim)).reshape(-1, dim)), shape
 
 
 class Interrupted(KeyboardInterrupt):

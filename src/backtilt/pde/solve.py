@@ -7,15 +7,24 @@ from backtilt.estimate import Estimate
 from backtilt.models.arguments import asked_tolerance, number, whole
 from backtilt.pde.classic import DeepClassic
 from backtilt.pde.deep import Deep
-from backtilt.pde.problem import PDE
-from backtilt.pde.run import Method, Progress, Run, Unsolvable
-from backtilt.pde.solution import Interrupted, Solution
+from backtilt.pde.grid import Grid
+from backtilt.pde.hamilton_jacobi import HamiltonJacobi
+from backtilt.pde.hopf import Hopf
+from backtilt.pde.run import Progress, Run, Unfit, Unsolvable
+from backtilt.pde.solution import Interrupted, Problem, Solution
+from backtilt.pde.study import Method, Study
 
-_METHODS: dict[str, Callable[[], Method]] = {"auto": Deep, "deep": Deep, "deep-classic": DeepClassic}
+_METHODS: dict[str, Callable[[], Method | Hopf]] = {
+    "auto": Deep,
+    "deep": Deep,
+    "deep-classic": DeepClassic,
+    "grid": Grid,
+    "hopf": Hopf,
+}
 
 
 def solve(
-    problem: PDE,
+    problem: Problem,
     method: str | Method = "auto",
     *,
     rtol: float | None = None,
@@ -40,14 +49,21 @@ def solve(
         InputError: for a problem or an argument that cannot be used.
         Interrupted: on Ctrl-C, with what was known.
     """
-    if not isinstance(problem, PDE):
+    if not isinstance(problem, Problem):
         raise InputError("problem", f"must be a backtilt.PDE, got {problem!r}. For a file, call read_problem.")
-    chosen = _choose(method)
+    chosen = _choose("hopf" if method == "auto" and isinstance(problem, HamiltonJacobi) else method)
     run = Run(asked_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
 
     def work() -> None:
         try:
-            chosen.solve(problem, run)
+            if isinstance(chosen, Hopf):
+                if not isinstance(problem, HamiltonJacobi):
+                    raise Unfit(chosen.name, "solves first-order Hamilton-Jacobi equations, which have no noise")
+                chosen.solve(problem, run)
+            elif isinstance(problem, HamiltonJacobi):
+                raise Unfit(chosen.name, "needs noise, which a first-order Hamilton-Jacobi equation lacks")
+            else:
+                chosen.solve(Study(problem, run))
         except Unsolvable as error:
             run.estimate = Estimate.unreliable(str(error))
 
@@ -65,7 +81,7 @@ def solve(
         run.stop()
 
 
-def _choose(method: str | Method) -> Method:
+def _choose(method: str | Method) -> Method | Hopf:
     if isinstance(method, Deep | DeepClassic):
         return method
     if not isinstance(method, str) or method not in _METHODS:

@@ -7,14 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from backtilt.pde.deep.paths import RATIO
-from backtilt.pde.deep.sampler import Sampler
-from backtilt.pde.deep.scout import Scout
-from backtilt.pde.deep.survey import Doubt, Survey
 from backtilt.pde.deep.trainer import MAX_WIDTH, Trainer
-from backtilt.pde.problem import PDE
+from backtilt.pde.estimator.paths import RATIO
+from backtilt.pde.estimator.sampler import Sampler
+from backtilt.pde.estimator.scout import Scout
+from backtilt.pde.estimator.survey import Doubt, Survey
 from backtilt.pde.run import Run
-from backtilt.pde.structure import analyse
+from backtilt.pde.study import Study
 
 _MAX_FAILURES = 4
 
@@ -25,14 +24,13 @@ class Deep:
 
     name: ClassVar[str] = "deep"
 
-    def solve(self, problem: PDE, run: Run) -> None:
-        self.estimate(problem, run).finish()
+    def solve(self, study: Study) -> None:
+        self.estimate(study).finish()
 
-    def estimate(self, problem: PDE, run: Run) -> Sampler:
+    def estimate(self, study: Study) -> Sampler:
         """The value alone."""
-        structure = analyse(problem)
-        scout = Scout(problem, structure, run)
-        trainer = Trainer(problem, structure, scout.pilot, run)
+        run, scout = study.run, study.scout
+        trainer = Trainer(study.problem, study.structure, scout.pilot, run)
         run.activity = "training"
         trainer.train(0.4 * run.remaining)
         return Plan(trainer, scout, run).follow()

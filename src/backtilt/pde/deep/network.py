@@ -15,9 +15,9 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.functions import guarded
-from backtilt.pde.deep.pilot import Pilot
-from backtilt.pde.deep.plain import KNOTS
-from backtilt.pde.deep.scheme import Curvature, Local
+from backtilt.pde.estimator.pilot import Pilot
+from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.scheme import Curvature, Local
 from backtilt.pde.problem import PDE
 from backtilt.pde.structure import Structure
 

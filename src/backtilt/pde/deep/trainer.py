@@ -12,10 +12,10 @@ from jax import Array
 
 from backtilt.pde.deep import optimiser
 from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, interpolate, measure, widen
-from backtilt.pde.deep.paths import Precision, Simulator, skew
-from backtilt.pde.deep.pilot import Pilot
-from backtilt.pde.deep.plain import KNOTS
-from backtilt.pde.deep.scheme import Node, Tilt, choose_scheme, lagged
+from backtilt.pde.estimator.paths import Precision, Simulator, skew
+from backtilt.pde.estimator.pilot import Pilot
+from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.scheme import Node, Tilt, choose_scheme, lagged
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run, Unsolvable
 from backtilt.pde.structure import Structure

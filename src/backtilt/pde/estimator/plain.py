@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from backtilt.errors import InputError
-from backtilt.pde.deep.paths import Look, Precision, batch_size, looker
+from backtilt.pde.estimator.paths import Look, Precision, batch_size, looker
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure

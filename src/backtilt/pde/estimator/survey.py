@@ -7,10 +7,10 @@ from enum import Enum
 import numpy as np
 
 from backtilt.estimate import QUANTILE, Estimate, Parts, Tolerance
-from backtilt.pde.deep.gradient import Route
-from backtilt.pde.deep.ladder import Ladder
-from backtilt.pde.deep.remainder import Remainder
-from backtilt.pde.deep.scout import Scout
+from backtilt.pde.estimator.gradient import Route
+from backtilt.pde.estimator.ladder import Ladder
+from backtilt.pde.estimator.remainder import Remainder
+from backtilt.pde.estimator.scout import Scout
 from backtilt.tally import HEAVY_TAIL
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import QUANTILE
-from backtilt.pde.deep.paths import RATIO, Batch, Simulator
-from backtilt.pde.deep.pilot import Pilot
-from backtilt.pde.deep.scheme import Tilt
+from backtilt.pde.estimator.paths import RATIO, Batch, Simulator
+from backtilt.pde.estimator.pilot import Pilot
+from backtilt.pde.estimator.scheme import Tilt
 from backtilt.tally import Tally
 
 _GOAL, _FAIR = 0.005, 0.012  # relative standard errors: worth a little work, and worth a lot

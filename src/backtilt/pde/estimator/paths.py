@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.functions import guarded
-from backtilt.pde.deep.scheme import Node, Scheme, Tilt, Visit, linearise
+from backtilt.pde.estimator.scheme import Node, Scheme, Tilt, Visit, linearise
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure

@@ -7,12 +7,12 @@ import pytest
 
 import backtilt as bt
 from backtilt.estimate import Tolerance
-from backtilt.pde.deep.gradient import Differentiator, Route
 from backtilt.pde.deep.network import Network, Weights, initialise, measure, widen
-from backtilt.pde.deep.paths import Simulator
-from backtilt.pde.deep.remainder import Remainder
-from backtilt.pde.deep.scheme import Curvature, Local, Node, choose_scheme
-from backtilt.pde.deep.scout import Scout
+from backtilt.pde.estimator.gradient import Differentiator, Route
+from backtilt.pde.estimator.paths import Simulator
+from backtilt.pde.estimator.remainder import Remainder
+from backtilt.pde.estimator.scheme import Curvature, Local, Node, choose_scheme
+from backtilt.pde.estimator.scout import Scout
 from backtilt.pde.run import Run
 from backtilt.pde.structure import analyse
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import QUANTILE
-from backtilt.pde.deep.paths import RATIO, Simulator
+from backtilt.pde.estimator.paths import RATIO, Simulator
 from backtilt.tally import TailTally, Tally
 
 _FIRST_PATHS = 2048

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from backtilt.pde.deep.gradient import Differentiator, Route
-from backtilt.pde.deep.paths import Entry
+from backtilt.pde.estimator.gradient import Differentiator, Route
+from backtilt.pde.estimator.paths import Entry
 from backtilt.tally import Tally
 
 _TIMES, _PERIODS = 12, 3

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
-from backtilt.pde.deep.paths import Simulator
+from backtilt.pde.estimator.paths import Simulator
 from backtilt.pde.run import Program
 from backtilt.pde.solution import Quantity
 

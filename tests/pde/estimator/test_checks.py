@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import backtilt as bt
-from backtilt.pde.deep import sampler
+from backtilt.pde.estimator import sampler
 
 NOISE = bt.Brownian(np.zeros(2))
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import Estimate
-from backtilt.pde.deep.gradient import Differentiator, Route, choose_differentiator, estimate_gradient
-from backtilt.pde.deep.ladder import Ladder
-from backtilt.pde.deep.paths import RATIO, Simulator
-from backtilt.pde.deep.remainder import Remainder
-from backtilt.pde.deep.scout import Scout
-from backtilt.pde.deep.surface import NetworkSurface
-from backtilt.pde.deep.survey import Doubt, Survey
+from backtilt.pde.estimator.gradient import Differentiator, Route, choose_differentiator, estimate_gradient
+from backtilt.pde.estimator.ladder import Ladder
+from backtilt.pde.estimator.paths import RATIO, Simulator
+from backtilt.pde.estimator.remainder import Remainder
+from backtilt.pde.estimator.scout import Scout
+from backtilt.pde.estimator.surface import NetworkSurface
+from backtilt.pde.estimator.survey import Doubt, Survey
 from backtilt.pde.solution import GradientEstimate
 
 #: Work, in steps of one path, that is spent on a doubt which more paths might clear.

@@ -17,9 +17,9 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.functions import guarded
-from backtilt.pde.deep.ladder import Ladder
-from backtilt.pde.deep.pilot import fly
-from backtilt.pde.deep.plain import KNOTS, PlainPaths
+from backtilt.pde.estimator.ladder import Ladder
+from backtilt.pde.estimator.pilot import fly
+from backtilt.pde.estimator.plain import KNOTS, PlainPaths
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure

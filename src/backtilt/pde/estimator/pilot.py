@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
-from backtilt.pde.deep.paths import Look, Precision
-from backtilt.pde.deep.plain import KNOTS, PlainPaths
+from backtilt.pde.estimator.paths import Look, Precision
+from backtilt.pde.estimator.plain import KNOTS, PlainPaths
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Unsolvable
 from backtilt.pde.structure import Structure

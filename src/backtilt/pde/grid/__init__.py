@@ -1,0 +1,5 @@
+"""The grid method."""
+
+from backtilt.pde.grid.method import Grid
+
+__all__ = ["Grid"]
