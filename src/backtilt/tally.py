@@ -10,17 +10,22 @@ HEAVY_TAIL = 0.7
 
 
 class Tally:
-    """The mean of samples that arrive in batches, one a row, with its standard error."""
+    """The mean of samples that arrive in batches, one a row, with its standard error.
 
-    def __init__(self, samples: np.ndarray | None = None) -> None:
-        self.count = 0
-        self.mean = self._squares = np.zeros(())
+    With `replicates`, rows need not be independent: they are dealt in turn to that many independent sets.
+    """
+
+    def __init__(self, samples: np.ndarray | None = None, *, replicates: int = 0) -> None:
+        self.count, self._replicates = 0, replicates
+        self.mean = self._squares = self._sums = np.zeros(())
         if samples is not None:
             self.count, self.mean = len(samples), samples.mean(axis=0)
             self._squares = ((samples - self.mean) ** 2).sum(axis=0)
 
     def add(self, samples: np.ndarray) -> None:
         self.merge(Tally(samples))
+        if self._replicates:
+            self._sums = self._sums + samples.reshape(-1, self._replicates, *samples.shape[1:]).sum(axis=0)
 
     def merge(self, other: "Tally") -> None:
         shift, share = other.mean - self.mean, other.count / (self.count + other.count)
@@ -33,14 +38,17 @@ class Tally:
 
     @property
     def error(self) -> np.ndarray:
+        if self._replicates and self.count:
+            student = 1 + 1.25 / (self._replicates - 1)  # so that the normal 95% quantile serves
+            return student * self._sums.std(axis=0, ddof=1) * math.sqrt(self._replicates) / self.count
         return self.deviation / math.sqrt(max(self.count, 1))
 
 
 class TailTally(Tally):
     """A tally of single numbers that also keeps those farthest from the centre, to judge the tail."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, *, replicates: int = 0) -> None:
+        super().__init__(replicates=replicates)
         self._centre = 0.0
         self._farthest = np.zeros(0)
 

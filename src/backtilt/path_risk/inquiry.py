@@ -11,7 +11,7 @@ import numpy as np
 from backtilt.estimate import Parts, Tolerance
 from backtilt.path_risk.payoff import undiscounted
 from backtilt.path_risk.tilting import Station, Tilter
-from backtilt.pde.estimator.survey import Doubt
+from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Report, Run, Unsolvable
 from backtilt.risk.atoms import Side, Unknowable, sign

@@ -8,12 +8,13 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.volatility import Volatility
-from backtilt.pde.estimator.paths import Batch, Simulator
+from backtilt.pde.estimator.paths import Batch, Simulator, plain_batch_size
 from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.scheme import Local, Tilt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Run
 from backtilt.pde.structure import Structure
+from backtilt.tally import Tally
 
 _MOST_KEPT = 5_000_000
 
@@ -36,9 +37,7 @@ class PlainSimulator(Simulator):
     steers = False
 
     def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run) -> None:
-        process = problem.process
-        size = 512 * int(np.clip(500 // max(process.dim, process.noises, process.varying_entries), 1, 8))
-        size = size if process.dim <= 2048 and process.varying_entries <= 10_000 else 128
+        size = plain_batch_size(problem)
         super().__init__(_Unsteered(problem, structure), run, pilot.dtype, pilot.decay, size)
         self._kept: dict[tuple[int, ...], list[list[Batch]]] = {}
         self._used: dict[tuple[int, ...], int] = {}
@@ -49,11 +48,9 @@ class PlainSimulator(Simulator):
     def rewind(self) -> None:
         self._used.clear()
 
-    def grid(self, cells: int, start: float = 0.0, *, graded: bool = True) -> np.ndarray:
-        horizon = self.problem.horizon
-        return np.array([[0, 0, horizon, horizon]]) if self.exact else super().grid(cells, start, graded=graded)
-
-    def rounds(self, weights: Any, grids: Sequence[np.ndarray], count: int) -> list[list[Batch]]:
+    def rounds(
+        self, weights: Any, grids: Sequence[np.ndarray], count: int, into: Tally | None = None
+    ) -> list[list[Batch]]:
         key = tuple(map(len, grids))
         kept, used = self._kept.setdefault(key, []), self._used.get(key, 0)
         old = kept[used : used + count]

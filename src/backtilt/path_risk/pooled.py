@@ -9,8 +9,8 @@ import numpy as np
 from backtilt.estimate import Parts
 from backtilt.models.samples import Samples
 from backtilt.path_risk.inquiry import FAR, Inquiry
+from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.estimator.paths import RATIO
-from backtilt.pde.estimator.survey import Doubt
 from backtilt.risk.atoms import SIDES, Side, Unknowable, log_sum, sign
 from backtilt.risk.balls import Reweighting
 from backtilt.risk.baselines.sampled import SampledBaseline

@@ -17,9 +17,9 @@ from backtilt.estimate import Estimate, Tolerance
 from backtilt.path_risk.draws import Draws
 from backtilt.path_risk.payoff import transformed
 from backtilt.path_risk.tilting import Tilter
+from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.estimator.paths import Batch, Simulator
 from backtilt.pde.estimator.sampler import Sampler
-from backtilt.pde.estimator.survey import Doubt
 from backtilt.risk.atoms import Side, Statistic, Unknowable, log_sum
 from backtilt.risk.results import Bound
 from backtilt.risk.roots import crossing

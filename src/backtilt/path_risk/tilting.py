@@ -19,11 +19,11 @@ from backtilt.path_risk.growth import Growth, probe
 from backtilt.path_risk.plain import PlainSimulator
 from backtilt.pde.deep.method import Plan
 from backtilt.pde.deep.trainer import FIRST_STAGE, Trainer
-from backtilt.pde.estimator.paths import RATIO, Simulator, affordable
+from backtilt.pde.estimator.doubts import Doubt
+from backtilt.pde.estimator.paths import RATIO, Simulator, affordable, step_cost
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.sampler import Sampler
 from backtilt.pde.estimator.scout import Scout
-from backtilt.pde.estimator.survey import Doubt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Run
 from backtilt.pde.structure import analyse
@@ -213,15 +213,10 @@ class Tilter:
 
     def _cost(self, sampler: Sampler) -> float:
         """What is left to do, in normal numbers drawn."""
-        process, steers = self.problem.process, sampler.simulator.steers
-        width = max(process.dim, process.noises, process.varying_entries)
+        steers, numbers = sampler.simulator.steers, step_cost(self.problem, steers=sampler.simulator.steers)
         if sampler.survey.doubt and (steers or sampler.survey.ladder.c):
             return math.inf
-        return (
-            sampler.work_needed() * (150 + 3 * width)
-            if steers
-            else (sampler.work_needed() - self.plain.work) * (8 + width)
-        )
+        return (sampler.work_needed() - (0 if steers else self.plain.work)) * numbers
 
     def _quick(self, sampler: Sampler) -> bool:
         """Go on with plain paths until they are done, or a network would be quicker."""

@@ -10,6 +10,8 @@ from backtilt.pde.deep import Deep
 from backtilt.pde.grid import Grid
 from backtilt.pde.hamilton_jacobi import HamiltonJacobi
 from backtilt.pde.hopf import Hopf
+from backtilt.pde.monte_carlo import MonteCarlo
+from backtilt.pde.nested import Branching, Picard
 from backtilt.pde.run import Progress, Run, Unfit, Unsolvable
 from backtilt.pde.solution import Interrupted, Problem, Solution
 from backtilt.pde.study import Method, Study
@@ -18,6 +20,9 @@ _METHODS: dict[str, Callable[[], Method | Hopf]] = {
     "auto": Deep,
     "deep": Deep,
     "deep-classic": DeepClassic,
+    "monte-carlo": MonteCarlo,
+    "picard": Picard,
+    "branching": Branching,
     "grid": Grid,
     "hopf": Hopf,
 }

@@ -8,10 +8,11 @@ from typing import ClassVar
 import numpy as np
 
 from backtilt.pde.deep.trainer import MAX_WIDTH, Trainer
+from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.estimator.paths import RATIO
 from backtilt.pde.estimator.sampler import Sampler
 from backtilt.pde.estimator.scout import Scout
-from backtilt.pde.estimator.survey import Doubt, Survey
+from backtilt.pde.estimator.survey import Survey
 from backtilt.pde.run import Run
 from backtilt.pde.study import Study
 
@@ -54,7 +55,7 @@ class Plan:
             sampler, trainer = self.sampler, self.trainer
             if self._should_train():
                 self._train()
-            elif trainer.dtype is np.float32 and sampler.survey.rounding > sampler.target / 4 and self._time_left > 0:
+            elif sampler.wants_double and self._time_left > 0:
                 trainer.rebuild(np.float64)
                 self.sampler = self._sampler(sampler.survey.ladder.cells)
             elif not sampler.improve():

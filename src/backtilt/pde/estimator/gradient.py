@@ -11,9 +11,11 @@ from backtilt.estimate import QUANTILE
 from backtilt.pde.estimator.paths import RATIO, Batch, Simulator
 from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.scheme import Tilt
+from backtilt.pde.problem import PDE
+from backtilt.pde.solution import GradientEstimate
 from backtilt.tally import Tally
 
-_GOAL, _FAIR = 0.005, 0.012  # relative standard errors: worth a little work, and worth a lot
+_GOAL, FAIR = 0.005, 0.012  # relative standard errors: worth a little work, and worth a lot
 
 
 class Route(Enum):
@@ -113,6 +115,21 @@ def estimate_gradient(
             continue
         noise = norm(error) / signal
         hopeful = noise < 0.3 or work < budget / 8 * (noise < 2)  # more paths cannot sharpen a gradient of zero
-        if room < 1 or not (hopeful and work < (budget if noise > _FAIR else budget / 8 if noise > _GOAL else 0)):
+        if room < 1 or not (hopeful and work < (budget if noise > FAIR else budget / 8 if noise > _GOAL else 0)):
             # Grids that should have been refined may be too coarse for the assumed order to hold.
             return value, QUANTILE * error + np.abs(change) * (3 if coarse else 1)
+
+
+def interval_in_x(
+    problem: PDE, value: np.ndarray, half_width: np.ndarray, scale: np.ndarray, shift: float
+) -> GradientEstimate | None:
+    """From a gradient in the starting state; None if it is not finite.
+
+    What moves the value by `shift` moves the gradient by about that over `scale`, the distance that paths spread.
+    """
+    process, sizes = problem.process, np.abs(value * scale)
+    half_width = half_width + shift * (sizes / (np.linalg.norm(sizes) + 1e-300) + sizes.size**-0.5) / scale
+    value, half_width = (process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width))
+    if not np.isfinite(value + half_width).all():
+        return None
+    return GradientEstimate(value, value - half_width, value + half_width)

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import QUANTILE
+from backtilt.pde.estimator.doubts import Reach
+from backtilt.pde.estimator.extrapolation import StepError, extrapolation
 from backtilt.pde.estimator.paths import RATIO, Simulator
+from backtilt.pde.estimator.scout import Scout
 from backtilt.tally import TailTally, Tally
 
 _FIRST_PATHS = 2048
-_DIVERGING = 0.8  # the ratio of successive changes past which there is no convergence to speak of
 
 
 def _regress(targets: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -33,42 +35,34 @@ class Ladder:
 
     Attributes:
         correction, base: the value is the sum of their means.
-        changes: from the first grid to the second, from the second to the third, and between the two
-            extrapolations that these give.
+        changes: those of a `StepError`.
         deviations: the standard deviation of one sample, on each grid.
         carriers: the share of paths whose weight is about the mean or more.
         spread: the same without the network's help.
-        extremes: the least and the greatest payoff.
-        ends: where some of the last paths ended.
-        varied_g, varied_payoff: whether any two paths have differed.
     """
 
-    def __init__(self, simulator: Simulator, weights: Any, cells: int, c: float) -> None:
-        self.simulator, self.weights, self.cells, self.c = simulator, weights, cells, c
-        problem = simulator.problem
+    def __init__(self, simulator: Simulator, weights: Any, cells: int, scout: Scout) -> None:
+        self.simulator, self.weights, self.cells, self.c = simulator, weights, cells, scout.tilt
+        problem, replicates = simulator.problem, simulator.replicates
         self.order = problem.process.order
         levels = [1] if simulator.exact else [0, 1, 2]
         self.grids = [simulator.grid(cells * RATIO**level) for level in levels]
-        self.correction, self.base, self.changes, self.size = TailTally(), TailTally(), Tally(), Tally()
-        self.varied_g = self.varied_payoff = False
-        self.work, self.extremes = 0.0, (math.inf, -math.inf)
+        self.correction, self.base = TailTally(replicates=replicates), TailTally(replicates=replicates)
+        self.changes, self.size, self.reach, self.work = Tally(replicates=replicates), Tally(), Reach(scout), 0.0
         first = max(_FIRST_PATHS // simulator.size // (1 if problem.process.dim <= 256 else 2), 2)
         self._plan(self._walk(self.grids, first))  # these paths choose the weights below, so they do not count
         self.climb(first)
         self.sample(first)
         self.first_work = self.work
 
-    def _walk(self, grids: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _walk(self, grids: list[np.ndarray], count: int, into: Tally | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Payoffs and martingales, a row for each path and a column for each grid."""
-        rounds = self.simulator.rounds(self.weights, grids, count)
-        self.work += count * self.simulator.size * sum(map(len, grids))
+        rounds = self.simulator.rounds(self.weights, grids, count, into)
+        self.work += len(rounds) * self.simulator.size * sum(map(len, grids))
         gather = lambda name: np.hstack([[getattr(batch, name) for batch in batches] for batches in rounds]).T
         payoffs = gather("payoff")
-        self.extremes = min(self.extremes[0], payoffs.min()), max(self.extremes[1], payoffs.max())
-        self.ends = np.asarray(rounds[0][-1].end)[:1024]
+        self.reach.add(payoffs, gather("g"), np.asarray(rounds[0][-1].end), bool(np.ptp(payoffs, axis=0).any()))
         self.size.add(gather("size")[:, -1])
-        self.varied_g |= bool(np.ptp(gather("g")) != 0)
-        self.varied_payoff |= bool(np.ptp(payoffs, axis=0).any())
         return payoffs, gather("martingale")
 
     def _controlled(self, payoffs: np.ndarray, martingales: np.ndarray, trust: np.ndarray) -> np.ndarray:
@@ -91,9 +85,7 @@ class Ladder:
         self._level, self._share = 0, 1.0
         if len(self.grids) == 1:
             return
-        gain = 1 / (RATIO**self.order - 1)
-        self._extrapolation = np.array([0, -gain, 1 + gain])
-        self._differences = np.array([[-1, 1, 0], [0, -1, 1], [gain, -1 - 2 * gain, 1 + gain]]).T
+        self._extrapolation, self._differences = extrapolation(self.order)
         controls = martingales * (self.c == 0)
         self._change_controls = _regress(values @ self._differences, controls)
         options = []
@@ -116,10 +108,10 @@ class Ladder:
     def climb(self, batches: int) -> None:
         """More paths on all three grids."""
         if len(self.grids) == 1:
-            self.correction.add(np.zeros(2))
-            self.changes.add(np.zeros((2, 3)))
+            self.correction.add(np.zeros(self.simulator.replicates or 2))
+            self.changes.add(np.zeros((self.correction.count, 3)))
             return
-        payoffs, martingales = self._walk(self.grids, batches)
+        payoffs, martingales = self._walk(self.grids, batches, self.correction)
         values = self._controlled(payoffs, martingales, self._trust)
         base = self._share * values[:, self._level]
         self.correction.add(values @ self._extrapolation - base - martingales @ self._controls)
@@ -127,7 +119,7 @@ class Ladder:
 
     def sample(self, batches: int) -> None:
         """More paths on the base grid."""
-        samples = self._walk([self.grids[self._level]], batches)
+        samples = self._walk([self.grids[self._level]], batches, self.base)
         self.base.add(self._share * self._controlled(*samples, self._trust[self._level])[:, 0])
 
     @property
@@ -144,7 +136,7 @@ class Ladder:
         if not self.c:
             return 1.0
         weight = max(1 + self.c * self._mean, 1e-300)
-        relative = min(abs(self.c) * (self.sampling + self.step_bias + self.step_noise) / weight, 0.9)
+        relative = min(abs(self.c) * (self.sampling + self.step.bias + self.step.noise) / weight, 0.9)
         return (-math.log1p(-relative) / relative if relative > 0 else 1.0) / weight
 
     @property
@@ -153,34 +145,5 @@ class Ladder:
         return spread + self.correction.unseen + self.base.unseen
 
     @property
-    def _caution(self) -> float:
-        """The last extrapolation's error over its distance from the one before: 1/2 if what remains falls as
-        the step does, and about 1 if as the step's 0.6th power, as under Euler steps near a boundary."""
-        return 1 / self.order
-
-    def _bias(self, changes: np.ndarray) -> float:
-        gain = 1 / (RATIO**self.order - 1)
-        (first, second, _), (first_error, second_error, _) = np.abs(self.changes.mean), self.changes.error
-        ratio = min(second / (first + first_error + 1e-300), _DIVERGING) * (second > 3 * second_error)
-        # The two extrapolations can agree by chance, so a share of the last correction always counts; and where the
-        # changes plainly shrink more slowly than assumed, so does the rest of their geometric series.
-        return max(self._caution * changes[2], max(gain / 4, 1.3 * (ratio / (1 - ratio) - gain)) * changes[1])
-
-    @property
-    def step_bias(self) -> float:
-        return self._bias(np.abs(self.changes.mean))
-
-    @property
-    def sure_step_bias(self) -> float:
-        """The part of `step_bias` that is not just noise, so that more paths would not remove it."""
-        return self._bias(np.maximum(np.abs(self.changes.mean) - 2 * self.changes.error, 0))
-
-    @property
-    def step_noise(self) -> float:
-        return self._caution * QUANTILE * float(self.changes.error[2])
-
-    @property
-    def diverging(self) -> bool:
-        """Whether the value plainly changes no less on the last refinement than on the one before."""
-        (first, second, _), (first_error, second_error, _) = np.abs(self.changes.mean), self.changes.error
-        return bool(second - 3 * second_error > _DIVERGING * (first + 3 * first_error))
+    def step(self) -> StepError:
+        return StepError(self.order, self.changes.mean, self.changes.error)

@@ -4,7 +4,7 @@ The loops are in Python, so one compiled step serves every grid, every starting 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,10 +18,13 @@ from backtilt.pde.estimator.scheme import Node, Scheme, Tilt, Visit, linearise
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure
+from backtilt.tally import Tally
 
 #: Each grid of a ladder has this many times the cells of the last, so that their middles coincide.
 RATIO = 3
 Precision = type[np.floating[Any]]
+#: What drawing and using a normal number takes on two ordinary cores.
+NUMBER_SECONDS = 6e-9
 _TAPE_BYTES = 200_000_000
 
 
@@ -29,6 +32,23 @@ def batch_size(problem: PDE) -> int:
     """Enough paths to hide the cost of a call, and few enough to stay in cache. A multiple of 128."""
     size = max(problem.process.dim, problem.process.noises)
     return 1024 if size <= 32 else 512 if size <= 256 else 256 if size <= 2048 else 128
+
+
+def plain_batch_size(problem: PDE) -> int:
+    """Paths with no network cost so little that it takes more of them to hide the cost of a call."""
+    if problem.process.dim > 2048 or problem.process.varying_entries > 10_000:
+        return 128
+    return 512 * 2 ** int(np.clip(math.log2(500 / width(problem)), 0, 3))
+
+
+def width(problem: PDE) -> int:
+    """The numbers that one step of one path handles."""
+    return max(problem.process.dim, problem.process.noises, problem.process.varying_entries)
+
+
+def step_cost(problem: PDE, *, steers: bool = False) -> int:
+    """Of one step of one path, in normal numbers drawn."""
+    return 150 + 3 * width(problem) if steers else 8 + width(problem)
 
 
 def affordable(problem: PDE, paths: int) -> int:
@@ -120,7 +140,10 @@ class Batch:
 class Simulator:
     """The compiled programs of one scheme at one precision."""
 
+    #: Whether a network guides the paths.
     steers = True
+    #: How many independent sets the rows of a batch are dealt to, or 0 if all are independent.
+    replicates = 0
 
     def __init__(self, scheme: Scheme, run: Run, dtype: Precision, decay: float, size: int | None = None) -> None:
         self.scheme, self.run, self.dtype, self._decay = scheme, run, dtype, decay
@@ -158,7 +181,14 @@ class Simulator:
             size + abs(gain),
         ), visit
 
+    @property
+    def step_seconds(self) -> float:
+        """What one step of one path takes on two ordinary cores."""
+        return NUMBER_SECONDS * step_cost(self.problem, steers=self.steers)
+
     def grid(self, cells: int, start: float = 0.0, *, graded: bool = True) -> np.ndarray:
+        if self.exact and not self.steers:
+            return np.array([[start, start, self.problem.horizon - start, self.problem.horizon - start]])
         return grid(start, self.problem.horizon, cells, graded=graded, decay=self._decay)
 
     def increments(self, rng: np.random.Generator, step: float) -> Array:
@@ -186,8 +216,9 @@ class Simulator:
         *,
         start: Any = None,
         taped: bool = False,
+        increments: Iterable[Array] | None = None,
     ) -> list[Batch]:
-        """A batch on each grid, coarsest first, all driven by the same Brownian paths."""
+        """A batch on each grid, coarsest first, all driven by the same Brownian `increments`, or else by new ones."""
         zeros = np.zeros(self.size, self.dtype)
         walkers: list[tuple] = [(self.start if start is None else start, zeros + 1, zeros, zeros, zeros) for _ in grids]
         tapes: list[list[Entry]] = [[] for _ in grids]
@@ -195,9 +226,8 @@ class Simulator:
         jitter = rng.random(self.size).astype(self.dtype)
         jitters = jitter, 1 - jitter  # in turn, so that their first-order effects cancel
         finest = grids[-1]
-        for index, step in enumerate(finest[:, 3]):
+        for index, increment in enumerate(increments or (self.increments(rng, step) for step in finest[:, 3])):
             self.run.check()
-            increment = self.increments(rng, step)
             for level, nodes in enumerate(grids):
                 noise = increment if pending[level] is None else self._add(pending[level], increment)
                 ratio = max(len(finest) - 1, 1) // max(len(nodes) - 1, 1)
@@ -212,8 +242,10 @@ class Simulator:
                     tapes[level].append(Entry(node, walker[0], walker[1], jitter, visit))
         return [self._finish(walker, tape) for walker, tape in zip(walkers, tapes, strict=True)]
 
-    def rounds(self, weights: Any, grids: Sequence[np.ndarray], count: int) -> list[list[Batch]]:
-        """`count` independent walks, side by side."""
+    def rounds(
+        self, weights: Any, grids: Sequence[np.ndarray], count: int, into: Tally | None = None
+    ) -> list[list[Batch]]:
+        """Up to `count` walks, side by side. Those for one tally may be chosen to complement one another."""
         return self.run.batches(lambda rng: self.walk(weights, grids, rng), count)
 
     def _finish(self, walker: tuple, tape: list[Entry]) -> Batch:

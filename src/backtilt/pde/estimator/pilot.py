@@ -29,6 +29,7 @@ class Pilot:
         slopes: rough samples of the gradient of u in the state, one a row.
         substeps: the steps between two knots that the forward process needs to be stable.
         decay: how fast the start's part in the answer fades, by a discount or a transient; grids follow it.
+        rate, steering: the driver's mean slopes in u and, at z = 0, in z.
         curvature: c, were the driver's dependence on z that of (c/2)|z|².
         single_error: how far single precision moves g and the integral of f, on average.
         reach: how much g changes on these paths or, failing that, farther out. None if it is nowhere flat.
@@ -42,6 +43,8 @@ class Pilot:
     slopes: np.ndarray
     substeps: int
     decay: float
+    rate: float
+    steering: np.ndarray
     curvature: float
     single_error: float
     reach: float | None
@@ -62,6 +65,12 @@ class Pilot:
     def sensitivity(self) -> float:
         """The change in u, were every coordinate of the state to change by its own size."""
         return float(np.abs(self.slopes).sum(axis=0) @ np.abs(self.states[-1]).mean(axis=0)) / self.values.shape[1]
+
+    def rounding(self, dtype: Precision, size: float, steps: int) -> float:
+        """In a sum of this size. Every step may round the same way; measured rounding inside g and f comes on top."""
+        precision = float(np.finfo(dtype).eps)
+        inside = self.single_error * precision / float(np.finfo(np.float32).eps)
+        return precision * (size + self.sensitivity) * (2 + steps / 4) + inside
 
     @property
     def dtype(self) -> Precision:
@@ -90,7 +99,8 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
         )
     values, slopes = reaction.values, reaction.slopes
     middle = problem.horizon / 2, states[KNOTS // 2], values[KNOTS // 2]
-    f = plain.look(*middle).f
+    halfway = plain.look(*middle)
+    f = halfway.f
     z = rng.standard_normal(plain.no_z.shape) * values[0].std() / np.sqrt(problem.horizon * plain.no_z.shape[1])
     bends = (plain.look(*middle, z).f + plain.look(*middle, -z).f - 2 * f) / np.sum(z**2, axis=1)
     g_error = np.abs(plain.look(problem.horizon, states[-1], dtype=np.float32).g - end.g)
@@ -104,6 +114,8 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
         slopes,
         substeps,
         decay=max(-float(reaction.rates.max()), _transient(plain, values, rng) if "x" in structure.driver.uses else 0),
+        rate=float(reaction.rates.mean()),
+        steering=np.nan_to_num(halfway.drift).mean(axis=0),
         curvature=float(np.nan_to_num(np.median(bends), posinf=0, neginf=0)),
         single_error=float(np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf)),
         reach=_reach(plain, states[-1], end.g) if may_be_flat else None,

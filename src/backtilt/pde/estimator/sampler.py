@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 
 from backtilt.estimate import Estimate
-from backtilt.pde.estimator.gradient import Differentiator, Route, choose_differentiator, estimate_gradient
+from backtilt.pde.estimator.doubts import RARE, Doubt
+from backtilt.pde.estimator.gradient import (
+    Differentiator,
+    Route,
+    choose_differentiator,
+    estimate_gradient,
+    interval_in_x,
+)
 from backtilt.pde.estimator.ladder import Ladder
 from backtilt.pde.estimator.paths import RATIO, Simulator
 from backtilt.pde.estimator.remainder import Remainder
 from backtilt.pde.estimator.scout import Scout
 from backtilt.pde.estimator.surface import NetworkSurface
-from backtilt.pde.estimator.survey import Doubt, Survey
+from backtilt.pde.estimator.survey import Survey
 from backtilt.pde.solution import GradientEstimate
 
 #: Work, in steps of one path, that is spent on a doubt which more paths might clear.
 PATIENCE = 2e7
-_RARE = (Doubt.UNREACHED, Doubt.ELSEWHERE, Doubt.TAIL)
 _MAX_CELLS = 4096
 _GRACE = 2.0  # seconds past the limit that the gradient is worth
 
@@ -31,8 +37,10 @@ class Sampler:
         self.simulator, self.weights, self.cells = simulator, weights, cells
         self.run, self.pilot, structure = simulator.run, scout.pilot, simulator.scheme.structure
         self.run.activity, started = "estimating", self.run.seconds
-        self._surface = NetworkSurface(simulator, weights, invertible=self.pilot.invertible)
-        self.survey = Survey(Ladder(simulator, weights, coarsest, scout.tilt), None, scout, self.run.tolerance)
+        self._surface = (
+            NetworkSurface(simulator, weights, invertible=self.pilot.invertible) if simulator.steers else None
+        )
+        self.survey = Survey(Ladder(simulator, weights, coarsest, scout), None, scout, self.run.tolerance)
         self._discarded = 0.0
         self._pace = math.inf  # seconds for a unit of work
         self._timed(self.survey.ladder.sample, 2)
@@ -60,7 +68,7 @@ class Sampler:
         survey, ladder, parts = self.survey, self.survey.ladder, self.survey.parts
         errors = np.array([ladder.correction.error, ladder.base.error])
         climb = parts.sampling * (errors[0] / (math.hypot(*errors) + 1e-300)) ** 2
-        step = parts.time_step - ladder.stretch * ladder.sure_step_bias
+        step = parts.time_step - ladder.stretch * ladder.step.sure_bias
         return np.array([
             [climb + step, ladder.correction.count * ladder.climb_cost],
             [parts.sampling - climb, ladder.base.count * ladder.sample_cost],
@@ -78,9 +86,9 @@ class Sampler:
         survey, doubt, allowed = self.survey, self.survey.doubt, self.survey.allowed
         if doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS, Doubt.REMAINDER):
             return math.inf
-        if doubt in _RARE:  # a better tilt may find its way there; a better control changes no path
+        if doubt in RARE:  # a better tilt may find its way there; a better control changes no path
             return PATIENCE * (1 if survey.ladder.c else 0.1)
-        room = allowed - survey.sure_remainder - min(survey.ladder.sure_step_bias + survey.rounding, allowed / 4)
+        room = allowed - survey.sure_remainder - min(survey.ladder.step.sure_bias + survey.rounding, allowed / 4)
         return float(np.square(self.difficulty / room)) if room > 0.2 * allowed else math.inf
 
     @property
@@ -96,10 +104,15 @@ class Sampler:
         reachable = self.difficulty * math.sqrt(self._pace / max(self.seconds_left, 1e-3))
         return max(self.survey.allowed, reachable)
 
+    @property
+    def wants_double(self) -> bool:
+        """Whether single precision is in the way."""
+        return self.simulator.dtype is np.float32 and self.survey.rounding > self.target / 4
+
     def refinement(self, target: float) -> int:
         """The factor by which the grids should be finer, for this half-width."""
         survey = self.survey
-        bias = survey.ladder.stretch * survey.ladder.sure_step_bias
+        bias = survey.ladder.stretch * survey.ladder.step.sure_bias
         if bias > max(0.3 * target, survey.rounding) or survey.doubt is Doubt.STEP:
             return 2 if bias < 2 * target else 3
         return 1
@@ -113,10 +126,10 @@ class Sampler:
             return False
         if factor > 1 and factor * ladder.cells <= _MAX_CELLS and self._affords(2 * factor * ladder.first_work):
             self._discarded += ladder.work
-            self.survey.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells, ladder.c)
+            self.survey.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells, survey.scout)
             return True
         noise, work = self._streams().T
-        if doubt in _RARE:
+        if doubt in RARE:
             if self.work - self._discarded > PATIENCE:
                 return False
             climb = doubt is Doubt.TAIL and ladder.correction.unseen > ladder.base.unseen
@@ -168,7 +181,7 @@ class Sampler:
 
     def _gradient(self, cells: int) -> GradientEstimate | None:
         """None if paths cannot be differentiated and z does not determine ∇u, or if it is not finite."""
-        survey, process, scale = self.survey, self.simulator.problem.process, self.pilot.scale
+        survey, scale = self.survey, self.pilot.scale
         route, network = self._differentiator.route, survey.parts.network
         if route is Route.SCORE and not self.pilot.invertible:
             return None
@@ -179,15 +192,9 @@ class Sampler:
             other = estimate_gradient(Differentiator(self.simulator, self.weights, Route.SCORE), cells, scale, budget)
             if not norm(half_width) < 2 * norm(other[1]):
                 route, (value, half_width) = Route.SCORE, other
-        # What moves the value by so much moves the gradient by about that over the distance that paths spread.
         shift = 3 * network + survey.rounding + survey.unreached
         # The network's error itself enters, and not its square, if the steering is frozen; and along a direction
         # without noise, where the network's slope is never trained.
         if route is Route.FROZEN or not self.pilot.invertible:
             shift += math.sqrt(network * max(survey.ladder.spread, abs(survey.value) * (not self.pilot.invertible))) / 2
-        sizes = np.abs(value * scale)
-        half_width += shift * (sizes / (np.linalg.norm(sizes) + 1e-300) + sizes.size**-0.5) / scale
-        value, half_width = (process.gradient_in_x(process.state(process.x0), part) for part in (value, half_width))
-        if not np.isfinite(value + half_width).all():
-            return None
-        return GradientEstimate(value, value - half_width, value + half_width)
+        return interval_in_x(self.simulator.problem, value, half_width, scale, shift)

@@ -8,7 +8,7 @@ likelihood ratios tell how much lies beyond the estimator's reach. Finding nothi
 import copy
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -17,7 +17,6 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.functions import guarded
-from backtilt.pde.estimator.ladder import Ladder
 from backtilt.pde.estimator.pilot import fly
 from backtilt.pde.estimator.plain import KNOTS, PlainPaths
 from backtilt.pde.problem import PDE
@@ -68,6 +67,12 @@ class Scout:
         if not searching:
             scout._sites = []
         return scout
+
+    def slopes_in_noise(self) -> np.ndarray:
+        """Rough samples of z, one a row."""
+        process = self._plain.problem.process
+        to_z = lambda start, slopes: process.volatility_at(0 * start[0], start).to_z(slopes)
+        return np.asarray(Program(to_z)(self._plain.start[0], self.pilot.slopes))
 
     @cached_property
     def _sites(self) -> list[Site]:
@@ -145,24 +150,24 @@ class Scout:
             if (mine := usable & (owners == index)).any()
         ]
 
-    def missed(self, value: float, ladder: Ladder) -> float:
-        """How far the answer would move for what the ladder's paths have not come near."""
-        beyond = partial(self._weight_beyond, value) if self._c else self._payoff_beyond
-        return max((beyond(site, ladder) for site in self._sites), default=0.0)
+    def missed(self, value: float, extremes: tuple[float, float], ends: np.ndarray, paths: int) -> float:
+        """How far the answer would move for what was not come near by paths with these payoffs and these ends."""
+        if self._c:
+            return max((self._weight_beyond(value, site, ends, paths) for site in self._sites), default=0.0)
+        return max((self._payoff_beyond(site, extremes) for site in self._sites), default=0.0)
 
-    def _payoff_beyond(self, site: Site, ladder: Ladder) -> float:
+    def _payoff_beyond(self, site: Site, extremes: tuple[float, float]) -> float:
         """The mean of what lies over a whole range outside the range of payoffs seen, on unusual paths."""
-        seen = np.append(self.pilot.values[0], ladder.extremes)
+        seen = np.append(self.pilot.values[0], extremes)
         excess = np.maximum(np.abs(site.values - (seen.min() + seen.max()) / 2) - 1.5 * np.ptp(seen), 0)
         return float(np.mean(excess * np.exp(site.log_ratios) * (site.progress > 2.5)))
 
-    def _weight_beyond(self, value: float, site: Site, ladder: Ladder) -> float:
+    def _weight_beyond(self, value: float, site: Site, ends: np.ndarray, paths: int) -> float:
         """From the share of E e^{c·payoff} that lies past where steered paths end, toward the site."""
-        ends = ladder.ends
         centre = ends.mean(axis=0)
         direction = (site.ends.mean(axis=0) - centre) / self.pilot.scale**2
         # `ends` is one batch, whose farthest is at about three standard deviations; all the paths reach farther.
-        reach = np.max((ends - centre) @ direction) * math.sqrt(2 * math.log(ladder.base.count)) / 2.8
+        reach = np.max((ends - centre) @ direction) * math.sqrt(2 * math.log(paths)) / 2.8
         outside = (site.ends - centre) @ direction > reach
         mass = np.sum(np.exp(self._c * (site.values - value) + site.log_ratios)[outside]) / len(outside)
         # For any other driver than the exact one this is rough, so it counts only if it outweighs all the rest.

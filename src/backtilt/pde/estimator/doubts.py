@@ -1,0 +1,87 @@
+"""The checks that a sampled estimate must pass."""
+
+import math
+from collections.abc import Iterable
+from enum import Enum
+
+import numpy as np
+
+from backtilt.pde.estimator.scout import Scout
+from backtilt.tally import HEAVY_TAIL, TailTally
+
+
+class Doubt(Enum):
+    """A check that has failed: its cause, and what to try."""
+
+    NOT_FINITE = (
+        "some paths gave non-finite values. The solution may blow up, or the driver may be undefined near it, "
+        "as log(u) or sqrt(u) is below 0. Guard such terms with maximum, or shorten the horizon."
+    )
+    WEIGHTS = (
+        "the importance weights are degenerate: a few paths carry the whole answer. The dependence on z is too "
+        "strong for these paths, or the value is infinite. Raise the time limit, or weaken that term."
+    )
+    REMAINDER = (
+        "the network is too far from the solution for its error to be measured. The solution may blow up; "
+        "if it does not, raise the time limit or shorten the horizon."
+    )
+    STEP = (
+        "the value does not converge as the time step shrinks. The problem may be singular, or too stiff for "
+        "the steps that there was time for. Raise the time limit, or look for a coefficient that is unbounded."
+    )
+    UNREACHED = (
+        "no sampled path reaches the places where the payoff or the source changes, so the paths say nothing "
+        "about them. Start nearer to those places, or lengthen the horizon."
+    )
+    ELSEWHERE = (
+        "a search found places that decide the answer and that the paths do not reach, such as a second well of "
+        "the cost or a large payoff far out. Start nearer to them, or solve for that part of the data separately."
+    )
+    TAIL = (
+        "the residuals are heavy-tailed: a few rare paths decide the answer, and the mean may be infinite. "
+        "Cap the payoff, lower the volatility or shorten the horizon."
+    )
+    LEVELS = (
+        "the levels of the Picard iteration do not shrink, so nothing bounds what the last one leaves. The driver is "
+        "too strong for this horizon, or it turns noise in z into bias. Use the deep method, or raise the time limit."
+    )
+
+
+#: Doubts that more paths might clear.
+RARE = (Doubt.UNREACHED, Doubt.ELSEWHERE, Doubt.TAIL)
+
+
+class Reach:
+    """Where the paths have been, and what that leaves in doubt.
+
+    Attributes:
+        extremes: the least and the greatest payoff.
+        ends: where some of the last paths ended.
+        varied_g, varied_payoff: whether any two paths have differed.
+    """
+
+    def __init__(self, scout: Scout) -> None:
+        self._scout, self.extremes, self.ends = scout, (math.inf, -math.inf), np.zeros(0)
+        self.varied_g = self.varied_payoff = False
+
+    def add(self, payoffs: np.ndarray, g: np.ndarray, ends: np.ndarray, varied: bool) -> None:
+        self.extremes = min(self.extremes[0], payoffs.min()), max(self.extremes[1], payoffs.max())
+        self.ends = ends[:1024]
+        self.varied_g |= bool(np.ptp(g) != 0)
+        self.varied_payoff |= varied
+
+    def unreached(self, paths: int) -> float:
+        """What a payoff could add that n paths all missed: its chance is under 3/n."""
+        reach = self._scout.pilot.reach
+        return 0.0 if reach is None or self.varied_g else 3 * reach / paths
+
+    def doubt(self, value: float, matters: float, paths: int, tallies: Iterable[TailTally]) -> Doubt | None:
+        """One of the `RARE` doubts, if what the paths have missed could move the value by what `matters`."""
+        pilot = self._scout.pilot
+        if pilot.reach is not None and not self.varied_g and not self.unreached(paths) < abs(value):
+            return Doubt.UNREACHED
+        if pilot.flat_source and not self.varied_payoff:
+            return Doubt.UNREACHED
+        if any(tally.shape > HEAVY_TAIL and tally.unseen > 0.05 * matters for tally in tallies):
+            return Doubt.TAIL
+        return Doubt.ELSEWHERE if self._scout.missed(value, self.extremes, self.ends, paths) > matters else None

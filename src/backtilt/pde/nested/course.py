@@ -1,0 +1,203 @@
+"""A run of a nested method: the estimate that its levels give, and where to spend more."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from backtilt.estimate import QUANTILE, Estimate, Parts
+from backtilt.pde.estimator.doubts import RARE, Doubt
+from backtilt.pde.estimator.extrapolation import DIVERGING, StepError
+from backtilt.pde.estimator.forecast import Forecast
+from backtilt.pde.estimator.gradient import FAIR, interval_in_x
+from backtilt.pde.estimator.paths import RATIO, Precision, batch_size, width
+from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.sobol import load_engine
+from backtilt.pde.nested.hops import Hops
+from backtilt.pde.nested.levels import Corrector, Level, Levels
+from backtilt.pde.nested.split import Split
+from backtilt.pde.study import Study
+
+_FIRST_LEVELS = 3
+#: Noise that a kink in the driver turns into bias falls only by this factor a level.
+_SLOWEST_SURE_RATIO = 0.5
+_MAX_ENTRIES = 50_000_000
+#: Seconds of work that a doubt which more paths might clear is worth, and that the gradient is.
+_PATIENCE = 3.0
+
+
+class Course:
+    """`corrector` makes the method's own part, anew for each precision and number of steps."""
+
+    def __init__(self, study: Study, corrector: Callable[[Hops], Corrector]) -> None:
+        self._study, self._corrector, self.run = study, corrector, study.run
+        self.run.submit(load_engine)
+        self._pilot, self._discarded, self._pace = study.scout.pilot, 0.0, 1.0
+        coarsest = 2 if self._pilot.substeps == 1 else (KNOTS - 1) * self._pilot.substeps
+        self._begin(self._pilot.dtype, 1 if study.problem.process.exact else RATIO**2 * coarsest)
+
+    def _begin(self, dtype: Precision, steps: int) -> None:
+        self.run.activity = "estimating"
+        self._hops = Hops(Split(self._study, steps), self.run, dtype)
+        corrector = self._corrector(self._hops)
+        self._unbiased, self._levels = corrector.unbiased, Levels(self._study, self._hops, corrector)
+        for _ in range(1 if self._unbiased else _FIRST_LEVELS):
+            self._timed(self._levels.deepen)
+        self._first_seconds = self._levels.seconds
+
+    def follow(self) -> None:
+        forecast = Forecast(self.run)
+        while self._report().status != "converged":
+            forecast.update(self._discarded + self._levels.seconds)
+            if not self._improve():
+                break
+        if self._doubt is None and self._pilot.invertible:
+            self._find_gradient()
+
+    @property
+    def _value(self) -> float:
+        return float(sum(level.values.mean for level in self._levels.all))
+
+    @property
+    def _size(self) -> float:
+        """The value without its cancellations."""
+        return float(np.abs(self._pilot.values[0]).mean())
+
+    @property
+    def _step(self) -> StepError:
+        changes = [level.changes for level in self._levels.all]
+        errors = np.linalg.norm([tally.error for tally in changes], axis=0)
+        return StepError(self._study.problem.process.order, sum(tally.mean for tally in changes), errors)
+
+    @property
+    def _rounding(self) -> float:
+        return self._pilot.rounding(self._hops.dtype, self._size, self._hops.split.steps + 8)
+
+    @property
+    def _ratio(self) -> float:
+        """By which the levels shrink."""
+        before, last = self._levels.all[-2:]
+        return 0.0 if self._unbiased else max(last.size / (before.size + self._rounding + 1e-300), _SLOWEST_SURE_RATIO)
+
+    @property
+    def _parts(self) -> Parts:
+        levels, step, ratio = self._levels.all, self._step, min(self._ratio, DIVERGING)
+        noise = QUANTILE * math.hypot(*(level.values.error for level in levels))
+        unseen = sum(level.values.unseen for level in levels) + self._levels.reach.unreached(levels[0].values.count)
+        return Parts(
+            sampling=noise + unseen,
+            time_step=float(step.bias + step.noise),
+            last_level=levels[-1].size * ratio / (1 - ratio),
+            rounding=self._rounding,
+        )
+
+    @property
+    def _allowed(self) -> float:
+        return self.run.tolerance.at(self._value, self._size)[0]
+
+    @property
+    def _doubt(self) -> Doubt | None:
+        parts, tallies = self._parts, [level.values for level in self._levels.all[:2]]
+        if not math.isfinite(self._value + parts.total):
+            return Doubt.NOT_FINITE if self._unbiased or not np.isfinite(tallies[0].mean) else Doubt.LEVELS
+        matters = max(self._allowed, parts.total)
+        if self._ratio > DIVERGING and parts.last_level > 0.03 * matters:
+            return Doubt.LEVELS
+        if self._step.diverging and parts.time_step > 0.3 * matters:
+            return Doubt.STEP
+        return self._levels.reach.doubt(self._value, matters, tallies[0].count, tallies)
+
+    def _report(self) -> Estimate:
+        self.run.allowed = self._allowed
+        if doubt := self._doubt:
+            self.run.estimate = Estimate.unreliable(doubt.value, self._value)
+        else:
+            self.run.estimate = Estimate.around(
+                self._value, self._parts, *self.run.tolerance.at(self._value, self._size)
+            )
+        return self.run.estimate
+
+    def _improve(self) -> bool:
+        """Do the one thing that narrows the interval most. False if nothing is left that would."""
+        self.run.activity = "sampling"
+        parts, doubt, levels, hops = self._parts, self._doubt, self._levels, self._hops
+        if not (self._affords(0) and math.isfinite(self._value + parts.total)):
+            return False
+        sure_step = self._step.sure_bias
+        noise = parts.sampling + parts.time_step - sure_step
+        much = max(0.3 * self._allowed, 0.7 * noise)
+        if hops.dtype is np.float32 and parts.rounding > much / 2 and self._affords(3 * self._first_seconds):
+            return self._restart(np.float64, hops.split.steps)
+        if doubt is Doubt.LEVELS or (parts.last_level > max(much, sure_step, parts.rounding)):
+            if self._affords(2 * levels.next().task_seconds):
+                self._timed(levels.deepen)
+                return True
+        finer = RATIO * hops.split.steps
+        if doubt is Doubt.STEP or sure_step > max(much, parts.last_level, parts.rounding):
+            room = finer * batch_size(self._study.problem) * width(self._study.problem) <= _MAX_ENTRIES
+            if room and self._affords(2 * RATIO * levels.seconds):
+                return self._restart(hops.dtype, finer)
+        if doubt in RARE:
+            level = max(levels.all[:2], key=lambda level: level.values.unseen * (doubt is Doubt.TAIL))
+            return levels.seconds < _PATIENCE and self._extend(level)
+        if doubt or (parts.total - noise > self._allowed and noise < parts.total / 5):
+            return False
+        return self._extend(
+            max(levels.all, key=lambda level: (level.noise + level.changes.error[2]) ** 2 / level.seconds)
+        )
+
+    def _restart(self, dtype: Precision, steps: int) -> bool:
+        self._discarded += self._levels.seconds
+        self._begin(dtype, steps)
+        return True
+
+    def _extend(self, level: Level) -> bool:
+        if affordable := self._affords(2 * level.task_seconds):
+            self._timed(level.extend)
+        return affordable
+
+    def _affords(self, seconds: float) -> bool:
+        return self._pace * seconds < self.run.deadline - self.run.seconds
+
+    def _timed(self, action: Callable[[], None]) -> None:
+        started, before = self.run.seconds, self._levels.seconds
+        action()
+        work = self._levels.seconds - before
+        share = min(work / 0.3, 0.5)
+        self._pace += share * ((self.run.seconds - started) / work - self._pace)
+
+    def _find_gradient(self) -> None:
+        """More samples go to the gradient while they are cheap. The value keeps the interval that it has."""
+        self.run.activity, levels, scale = "gradient", self._levels.all, self._pilot.scale
+        norm = lambda vector: float(np.linalg.norm(vector * scale))
+        budget = self._levels.seconds + max(self._levels.seconds / 2, _PATIENCE)
+        while True:
+            routes = [self._route(levels[0]), *[0] * len(levels[1:])]
+            pick = lambda arrays: np.array([array[route] for array, route in zip(arrays, routes, strict=True)])  # noqa: B023
+            value, errors = (
+                pick(level.slopes.mean for level in levels).sum(0),
+                pick(each.slopes.error for each in levels),
+            )
+            goal = FAIR * max(norm(value), 0.3 * self._pilot.spread, 1e-2 * self._size, 1e-300)
+            noises, seconds = np.array([norm(error) / goal for error in errors]), [level.seconds for level in levels]
+            needed = float(noises @ np.sqrt(seconds)) ** 2 - sum(seconds)
+            if not np.linalg.norm(noises) > 1:
+                break
+            self.run.expect(needed)
+            if (
+                sum(seconds) > budget
+                or needed > 30 * budget
+                or not self._extend(levels[np.argmax(noises**2 / seconds)])
+            ):
+                break
+        change, parts = pick(level.slope_changes.mean for level in levels).sum(0), self._parts
+        half_width = QUANTILE * np.linalg.norm(errors, axis=0) + np.abs(change)
+        shift = 3 * parts.last_level + parts.rounding + self._levels.reach.unreached(levels[0].values.count)
+        self.run.gradient = interval_in_x(self._study.problem, value, half_width, scale, shift)
+
+    def _route(self, first: Level) -> int:
+        """1, along the path, unless that is noisier than the score or misses a jump that the score sees."""
+        structure, (means, errors) = self._study.structure, (first.slopes.mean, first.slopes.error)
+        apart = (np.abs(means[0] - means[1]) > 6 * np.hypot(*errors) + 0.1 * np.abs(means[0])).any()
+        score, pathwise = np.linalg.norm(errors * self._pilot.scale, axis=1)
+        return int(pathwise < score and not (apart or structure.data.jumps or structure.jumps_inside))

@@ -1,0 +1,150 @@
+"""The value at x0 as a sum of levels, each a mean of its own: the first iterate, and corrections to it."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.estimate import QUANTILE
+from backtilt.pde.estimator.doubts import Reach
+from backtilt.pde.estimator.extrapolation import extrapolation
+from backtilt.pde.estimator.paths import NUMBER_SECONDS, RATIO, step_cost
+from backtilt.pde.estimator.sobol import REPLICATES, Net, scrambled, turner
+from backtilt.pde.nested.hops import Chance, Hops, Points
+from backtilt.pde.nested.split import Noise
+from backtilt.pde.run import Program
+from backtilt.pde.study import Study
+from backtilt.tally import TailTally, Tally
+
+#: Values in rows, and the means of their gradient samples by replicate, route and coordinate.
+Draw = tuple[np.ndarray, np.ndarray]
+
+
+class Corrector(Protocol):
+    """What a method supplies: samples of what each level adds to the residual F."""
+
+    #: Whether one level removes all the bias.
+    unbiased: bool
+
+    def cost(self, level: int) -> float:
+        """The hops that one sample takes."""
+
+    def rows(self, level: int) -> int:
+        """How many samples to take at once: a multiple of `REPLICATES`."""
+
+    def gap(self, level: int, chance: Chance, points: Points) -> np.ndarray: ...
+
+
+class Level:
+    """Under Euler steps each sample is taken on three grids, and `values` and `slopes` are extrapolated.
+
+    `tasks` gives up to so many functions of a `Chance`, each of which makes a `Draw` of `cost` seconds.
+    """
+
+    def __init__(self, hops: Hops, tasks: Callable[[int], list[Callable[[Chance], Draw]]], cost: float) -> None:
+        self._run, self._tasks, problem = hops.run, tasks, hops.split.problem
+        self._merges, self._weights, self._differences = [1], np.ones(1), np.zeros((1, 3))
+        if hops.split.steps > 1:
+            self._merges = [RATIO**2, RATIO, 1]
+            self._weights, self._differences = extrapolation(problem.process.order)
+        steps = sum(hops.split.steps // merge for merge in self._merges)
+        self.task_seconds, self.seconds = NUMBER_SECONDS * cost * steps * step_cost(problem), 0.0
+        self.values = TailTally(replicates=REPLICATES)
+        self.changes, self.slopes, self.slope_changes = (Tally(replicates=REPLICATES) for _ in range(3))
+
+    def sample(self, count: int) -> None:
+        def on_each_grid(job: tuple[Callable[[Chance], Draw], np.random.Generator]) -> list[Draw]:
+            return [job[0](Chance(copy.deepcopy(job[1]), merge)) for merge in self._merges]
+
+        draws = self._run.map(on_each_grid, [(task, self._run.generator()) for task in self._tasks(count)])
+        values, slopes = (np.concatenate([np.stack([grid[k] for grid in draw], -1) for draw in draws]) for k in (0, 1))
+        self.values.add(values @ self._weights)
+        self.changes.add(values @ self._differences)
+        self.slopes.add(slopes @ self._weights)
+        self.slope_changes.add(slopes @ self._differences[:, 1])
+        self.seconds += len(draws) * self.task_seconds
+
+    def extend(self) -> None:
+        """By about a third, or less if that would keep the run from reporting."""
+        self.sample(2 * math.ceil(min(self.seconds / 3, 0.3) / self.task_seconds / 2))
+
+    @property
+    def noise(self) -> float:
+        return QUANTILE * float(self.values.error) + self.values.unseen
+
+    @property
+    def size(self) -> float:
+        """That of the mean, with a share of the samples' own, so that it cannot be small by chance."""
+        return float(abs(self.values.mean) + self.values.deviation / 4)
+
+
+class Levels:
+    """`all[0]` is on Sobol points, and has a gradient along the path besides that from the score."""
+
+    def __init__(self, study: Study, hops: Hops, corrector: Corrector) -> None:
+        self._hops, self._corrector, self.reach = hops, corrector, Reach(study.scout)
+        split, start, turn = hops.split, hops.start(1), turner(study.scout.slopes_in_noise())
+
+        def first(merge: Array, normals: Array, seed: Array) -> Any:
+            uniform, noise = jax.scipy.special.ndtr(normals[0].astype(float)), Noise(turn(normals[1:]), seed, merge)
+
+            def sample(state: Array) -> Any:
+                found = split.first_iterate(jnp.asarray(start.left[0]), state, uniform, noise, early=True)
+                return found.value, found
+
+            slope, found = jax.grad(sample, has_aux=True)(jnp.asarray(start.states[0]))
+            return found._replace(slope=jnp.stack([found.slope, slope]))
+
+        def batch(merge: Array, points: tuple[Array, Array], seeds: Array) -> Any:
+            found = jax.vmap(first, (None, 0, 0))(merge, scrambled(points, hops.dtype), seeds)
+            return found._replace(slope=_by_replicate(found.slope))
+
+        def visit(noises: list[Noise], left: Array, state: Array, uniform: Array) -> tuple:
+            time, weight = split.wait(left, uniform, early=True)
+            return left - time, *split.hop(left, state, time, noises[0]), weight
+
+        self._first, self._visit = Program(batch), hops.noisy(visit)
+        early = hops.run.submit(self._correction, 1, Chance(hops.run.generator(), 1))  # compiles beside the first
+        net = Net(1 + split.problem.process.noises, hops.size, hops.run.generator())
+        tasks = lambda count: [
+            lambda chance, points=points: self._iterate(points, chance) for points in net.take(count)
+        ]
+        self.all = [Level(hops, tasks, 3 * hops.size * (1 + ("x" in split.uses)))]
+        self.all[0].sample(max(4096 // hops.size, 2))
+        early.result()
+
+    def _iterate(self, points: tuple, chance: Chance) -> Draw:
+        found = jax.tree.map(np.asarray, self._first(chance.merge, points, self._hops.seeds(chance.rng)))
+        values = self._hops.split.start_guess + found.value
+        self.reach.add(values, found.data, found.end, bool(found.felt.any()))
+        return values, found.slope.astype(float)
+
+    def _correction(self, level: int, chance: Chance) -> Draw:
+        count = self._corrector.rows(level)
+        left, states, scores, weights = self._visit(chance, *self._hops.start(count), chance.rng.random(count))
+        values = weights * self._corrector.gap(level, chance, Points(left, states))
+        return values, _by_replicate(values[:, None, None] * scores[:, None])
+
+    def next(self) -> Level:
+        """A further level, as yet with no samples and not among `all`."""
+        level = len(self.all)
+        cost = self._corrector.rows(level) * (1 + self._corrector.cost(level))
+        return Level(self._hops, lambda count: [lambda chance: self._correction(level, chance)] * count, cost)
+
+    def deepen(self) -> None:
+        level = self.next()
+        level.sample(max(4096 // self._corrector.rows(1), 2) if len(self.all) == 1 else 2)
+        self.all.append(level)
+
+    @property
+    def seconds(self) -> float:
+        return sum(level.seconds for level in self.all)
+
+
+def _by_replicate(rows: Any) -> Any:
+    return rows.reshape(-1, REPLICATES, *rows.shape[1:]).mean(axis=0)

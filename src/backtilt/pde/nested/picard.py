@@ -1,0 +1,95 @@
+"""Full-history multilevel Picard iteration (E, Hutzenthaler, Jentzen and Kruse).
+
+The iterate W_n at a point is the mean of M copies of W_{n−1} + Δ_{n−1}, all independent. Δ_n reads the residual at
+one later point, once with W_n there and once with each of the M copies of W_{n−1} that went into it, and takes
+the difference. Unrolled, W_n has M^{n−k} samples of Δ_k, as the published scheme does. That scheme draws the two
+sides of a difference apart; sharing them cancels their noise to first order.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.pde.estimator.sobol import REPLICATES
+from backtilt.pde.nested.course import Course
+from backtilt.pde.nested.hops import Chance, Hops, Points
+from backtilt.pde.nested.split import Noise
+from backtilt.pde.run import Unfit
+from backtilt.pde.study import Study
+
+
+@dataclass(frozen=True)
+class Picard:
+    """For any driver that is mild over the horizon. It adds levels until the last one is small."""
+
+    name: ClassVar[str] = "picard"
+
+    def solve(self, study: Study) -> None:
+        if "z" in study.structure.driver.uses and not (study.problem.process.exact or study.scout.pilot.invertible):
+            raise Unfit(self.name, "cannot sample z for a diffusion whose volatility is singular")
+        Course(study, Iterates).follow()
+
+
+class Iterates:
+    """Arrays of iterates have w in their first column, followed by z if the driver uses it. M is `copies`."""
+
+    unbiased = False
+
+    def __init__(self, hops: Hops, copies: int = 4) -> None:
+        self._hops, self._copies, split = hops, copies, hops.split
+        self._pairs, with_z = (copies + 1) // 2, "z" in split.uses
+        self._strata = np.tile(np.arange(copies), hops.size)
+
+        def columns(left: Array, state: Array, value: Array, slope: Array) -> Array:
+            volatility = split.problem.process.volatility_at((split.problem.horizon - left).astype(state.dtype), state)
+            return jnp.append(value.astype(state.dtype), volatility.to_z(slope)) if with_z else value[None]
+
+        def first(noises: list[Noise], left: Array, state: Array, uniform: Array) -> Array:
+            def pair(noise: Noise, stratum: Array) -> Array:
+                share, mirrored = (stratum + uniform) / self._pairs, noise._replace(normal=-noise.normal)
+                one, other = (split.first_iterate(left, state, share, each, early=with_z) for each in (noise, mirrored))
+                return columns(left, state, one.value + other.value, one.slope + other.slope)
+
+            return sum(map(pair, noises, range(self._pairs))) / (2 * self._pairs)
+
+        def visit(noises: list[Noise], left: Array, state: Array, uniform: Array) -> tuple[Array, ...]:
+            time, weight = split.wait(left, uniform, early=with_z)
+            after, score = split.hop(left, state, time, noises[0])
+            return left - time, after, columns(left, state, weight, weight.astype(score.dtype) * score)
+
+        def gap(left: Array, state: Array, fine: Array, coarse: Array) -> Array:
+            read = lambda iterate: split.residual(left, state, iterate[0], iterate[1:] if with_z else None)
+            return read(fine) - jax.vmap(read)(coarse).mean()
+
+        self._first, self._visit, self._gap = hops.noisy(first, self._pairs), hops.noisy(visit), hops.plain(gap)
+
+    def cost(self, level: int) -> float:
+        if level == 1:
+            return 1.3 * self._pairs * (1 + ("x" in self._hops.split.uses)) * (1 + ("z" in self._hops.split.uses))
+        return self._copies * (2 * self.cost(level - 1) + 2)
+
+    def rows(self, level: int) -> int:
+        return max(self._hops.size // self._copies ** (level - 1), REPLICATES)
+
+    def gap(self, level: int, chance: Chance, points: Points) -> np.ndarray:
+        return self._gap(*points, *self.iterate(level, chance, points))
+
+    def iterate(self, level: int, chance: Chance, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        """W at this level, for at most a batch of points; and the copies of the level before that went into it."""
+        count = len(points.left)
+        if level == 1:
+            fine = self._first(chance, *points, chance.rng.random(count))
+            return fine, np.zeros((count, self._copies, fine.shape[1]), fine.dtype)
+        coarse, changes, together = [], [], self._hops.size // self._copies
+        for start in range(0, count, together):
+            copies = points.rows(slice(start, start + together)).repeat(self._copies)
+            coarse.append(self.iterate(level - 1, chance, copies)[0])
+            uniforms = (self._strata[: len(copies.left)] + chance.rng.random(len(copies.left))) / self._copies
+            left, states, weights = self._visit(chance, *copies, uniforms)
+            changes.append(weights * self.gap(level - 1, chance, Points(left, states))[:, None].astype(weights.dtype))
+        before, change = (np.concatenate(part).reshape(count, self._copies, -1) for part in (coarse, changes))
+        return (before + change).mean(axis=1), before
