@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from backtilt.models.steady import Potential as Potential
     from backtilt.models.steady import SteadyState as SteadyState
     from backtilt.pde.classic import DeepClassic as DeepClassic
+    from backtilt.pde.compare import Comparison as Comparison
+    from backtilt.pde.compare import compare as compare
     from backtilt.pde.deep import Deep as Deep
     from backtilt.pde.hamilton_jacobi import HamiltonJacobi as HamiltonJacobi
     from backtilt.pde.problem import PDE as PDE
@@ -84,6 +86,7 @@ _NAMES = {
     "models.samples": "Samples",
     "models.steady": "Potential SteadyState",
     "pde.classic": "DeepClassic",
+    "pde.compare": "Comparison compare",
     "pde.deep": "Deep",
     "pde.hamilton_jacobi": "HamiltonJacobi",
     "pde.problem": "PDE",

@@ -73,6 +73,12 @@ class Estimate:
         """Infinite when there is no interval."""
         return math.inf if self.parts is None else self.parts.total
 
+    def meets(self, other: "Estimate") -> bool:
+        """Whether both have an interval, and the two share a point."""
+        if self.low is None or self.high is None or other.low is None or other.high is None:
+            return False
+        return self.low <= other.high and other.low <= self.high
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from backtilt.errors import InputError
 
+ProblemFile = Annotated[
+    str, Argument(metavar="FILE|EXAMPLE", help="A problem file, or a name from `backtilt examples`.")
+]
+METHODS = "monte-carlo, grid, picard, branching, hopf, deep or deep-classic"
 Settings = Annotated[
     list[str] | None,
     Option(

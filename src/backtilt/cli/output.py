@@ -45,6 +45,10 @@ def labelled(rows: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<{_MARGIN}}{textwrap.indent(text, ' ' * _MARGIN).lstrip()}" for label, text in rows)
 
 
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, 88, break_on_hyphens=False)
+
+
 @contextmanager
 def refusing_bad_input() -> Iterator[None]:
     try:

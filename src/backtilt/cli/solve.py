@@ -1,6 +1,6 @@
 """`backtilt solve`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -12,14 +12,14 @@ from backtilt.cli.process import INTERRUPTED, UNRELIABLE, interruptible
 from backtilt.cli.progress import progress_bar
 from backtilt.errors import InputError
 
+if TYPE_CHECKING:
+    from backtilt.pde.solution import Problem
+
 
 def solve(
-    source: Annotated[
-        str,
-        typer.Argument(metavar="FILE|EXAMPLE", help="A problem file, or a name from `backtilt examples`."),
-    ],
+    source: options.ProblemFile,
     settings: options.Settings = None,
-    method: Annotated[str, Option(metavar="NAME", help="auto, deep or deep-classic.")] = "auto",
+    method: Annotated[str, Option(metavar="NAME", help=f"auto, {options.METHODS}.")] = "auto",
     rtol: options.Rtol = None,
     atol: options.Atol = None,
     time_limit: options.TimeLimit = 180.0,
@@ -39,7 +39,6 @@ def solve(
 
     The exit code is 0, or 2 for bad input, or 3 if the estimate is unreliable.
     """
-    from backtilt.files.document import open_problem
     from backtilt.files.naming import naming
 
     run: dict[str, Any] = {"rtol": rtol, "atol": atol, "time_limit": time_limit, "seed": seed}
@@ -53,13 +52,7 @@ def solve(
         "initial_range": initial_range,
     }
     with refusing_bad_input():
-        with naming(source):
-            changes = options.changes(settings)
-            path, data = open_problem(source)
-            from backtilt.cli.summary import summarise  # these import JAX, which a file that is refused does not need
-            from backtilt.files.problems import build_problem
-
-            problem, _ = build_problem(path, data, changes)
+        problem = read(source, settings)
         with naming(source), options.as_flags("method", *run, *classic):
             solution, interrupted = _run(problem, _method(method, classic), run)
     if interrupted:
@@ -67,12 +60,26 @@ def solve(
     if as_json:
         print(strict_json(solution.to_dict() | {"interrupted": interrupted}))
     else:
+        from backtilt.cli.summary import summarise
+
         print(summarise(solution, interrupted))
     if solution.estimate.status == "unreliable":
         raise typer.Exit(UNRELIABLE)
 
 
-def _run(problem: "bt.PDE", method: Any, run: dict[str, Any]) -> tuple["bt.Solution", bool]:
+def read(source: str, settings: list[str] | None) -> "Problem":
+    from backtilt.files.document import open_problem
+    from backtilt.files.naming import naming
+
+    with naming(source):
+        changes = options.changes(settings)
+        path, data = open_problem(source)
+        from backtilt.files.problems import build_problem  # it imports JAX, which a file that is refused does not need
+
+        return build_problem(path, data, changes)[0]
+
+
+def _run(problem: "Problem", method: Any, run: dict[str, Any]) -> tuple["bt.Solution", bool]:
     """The solution, and whether Ctrl-C cut it short."""
     solver = bt.solve  # imported here, while Ctrl-C still ends the process outright
     try:

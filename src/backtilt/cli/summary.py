@@ -1,10 +1,10 @@
-"""A solution in a few lines, with only the digits that mean something."""
+"""A solution, or several side by side, in a few lines, with only the digits that mean something."""
 
-import textwrap
 from dataclasses import asdict
 
-from backtilt.cli.output import labelled
+from backtilt.cli.output import labelled, paragraph
 from backtilt.estimate import Estimate, plus_minus
+from backtilt.pde.compare import Comparison
 from backtilt.pde.solution import GradientEstimate, Solution
 
 _COORDINATES = 3
@@ -12,7 +12,7 @@ _COORDINATES = 3
 
 def summarise(solution: Solution, interrupted: bool = False) -> str:
     estimate = solution.estimate
-    rows = [("u(T, x0)" if solution.problem.forward else "u(0, x0)", _value(estimate))]
+    rows = [(_answer(solution), _value(estimate))]
     rows.append(("status", _status(estimate, interrupted)))
     if estimate.parts and (parts := {name: size for name, size in asdict(estimate.parts).items() if size}):
         rows.append(("made of", " + ".join(f"{name.replace('_', ' ')} {size:.1e}" for name, size in parts.items())))
@@ -23,7 +23,39 @@ def summarise(solution: Solution, interrupted: bool = False) -> str:
     if solution.trained_value is not None:
         rows.append(("trained u0", f"{solution.trained_value:.5g} (the network's parameter, with no interval)"))
     rows.append(("method", f"{solution.method}, {solution.seconds:.1f} s"))
+    if solution.choice:
+        rows.append(("why", paragraph(solution.choice)))
     return labelled(rows)
+
+
+def tabulate(comparison: Comparison) -> str:
+    solutions = comparison.solutions
+    rows = [("method", f"{_answer(solutions[0])}, 95% interval", "status", "seconds")]
+    for each in solutions:
+        value, status = each.estimate.value, each.estimate.status
+        figures = "unknown" if value is None or status == "unreliable" else plus_minus(value, each.estimate.half_width)
+        rows.append((each.method, figures, status, f"{each.seconds:.1f}"))
+    width = max(len(row[1]) for row in rows)
+    table = [f"{name:<14}{figures:<{width}}  {status:<10}{seconds:>9}" for name, figures, status, seconds in rows]
+    notes = [f"{each.method} is unreliable: {each.estimate.reason}" for each in solutions if each.estimate.reason]
+    notes += [f"{name} does not fit: it {why}." for name, why in comparison.unfit.items()]
+    return "\n\n".join(["\n".join(table), paragraph(_verdict(comparison)), "\n".join(map(paragraph, notes))]).rstrip()
+
+
+def _verdict(comparison: Comparison) -> str:
+    if comparison.agree is None:
+        return "Fewer than two methods gave an interval, so there is nothing to compare."
+    if comparison.agree:
+        return "The methods agree: their intervals share a point."
+    pairs = "; ".join(" and ".join(pair) for pair in comparison.disagreements)
+    return (
+        f"The methods DISAGREE: the intervals of {pairs} share no point. Two sound intervals do that by chance less "
+        "than once in 100 times. If it happens with another --seed too, trust neither."
+    )
+
+
+def _answer(solution: Solution) -> str:
+    return "u(T, x0)" if solution.problem.forward else "u(0, x0)"
 
 
 def _value(estimate: Estimate) -> str:
@@ -36,7 +68,7 @@ def _value(estimate: Estimate) -> str:
 
 def _status(estimate: Estimate, interrupted: bool) -> str:
     if estimate.status == "unreliable":
-        return textwrap.fill(f"unreliable: {estimate.reason}", 88, break_on_hyphens=False)
+        return paragraph(f"unreliable: {estimate.reason}")
     if estimate.status == "limit":
         cause = "interrupted" if interrupted else "stopped"
         return f"limit: {cause} with an interval that is wider than asked, and still holds"

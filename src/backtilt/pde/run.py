@@ -67,6 +67,9 @@ class Run:
         #: The seconds of work that the present method may expect to need, before another is tried.
         self.patience = math.inf
         self.activity = "starting"
+        #: The method at work and, if `auto` chose it, why.
+        self.method = ""
+        self.choice: str | None = None
         self.estimate: Estimate | None = None
         self.allowed: float | None = None
         self.gradient: GradientEstimate | None = None

@@ -46,6 +46,7 @@ class Solution:
         gradient_estimate: ∇u there, or None if it cannot be had.
         history: the course of training.
         trained_value: the parameter u₀ of `deep-classic`; None for other methods.
+        choice: why `auto` chose `method`; None if the caller named one.
     """
 
     estimate: Estimate
@@ -56,34 +57,40 @@ class Solution:
     trained_value: float | None = field(repr=False)
     problem: Problem = field(repr=False)
     _surface: Surface | None = field(repr=False)
+    choice: str | None = field(default=None, repr=False)
 
     def value(self, t: Any, x: Any) -> np.ndarray:
-        """The network's u(t, x), for one point or for points in rows, at one time or a time a point.
+        """u(t, x), for one point or for points in rows, at one time or a time a point. It has no interval.
 
-        This has no interval, and is learned only where the paths from x0 go.
+        `grid` and `hopf` give their own. Otherwise it is a network's, learned only where the paths from x0 go;
+        after a method that has none, the first call trains one.
         """
         return self._evaluate("value", t, x)
 
     def z(self, t: Any, x: Any) -> np.ndarray:
-        """The network's σᵀ∇u(t, x), in the coordinates of the noise. See `value`."""
+        """σᵀ∇u(t, x), in the coordinates of the noise. See `value`."""
         return self._evaluate("z", t, x)
 
     def gradient(self, t: Any, x: Any) -> np.ndarray:
-        """The network's ∇u(t, x): the hedge or the control. See `value`."""
+        """∇u(t, x): the hedge or the control. See `value`."""
         return self._evaluate("gradient", t, x)
 
     def _evaluate(self, quantity: Quantity, t: Any, x: Any) -> np.ndarray:
-        if self._surface is None:
-            raise InputError("solution", f"has no trained network to evaluate: {self.estimate.reason}")
         times, states, shape = times_and_states(self.problem, t, x)
-        result = self._surface(quantity, times, states)
+        result = self._read(quantity, times, states)
         return result.reshape(shape + result.shape[1:])
+
+    def _read(self, quantity: Quantity, times: np.ndarray, states: np.ndarray) -> np.ndarray:
+        if self._surface is None:
+            raise InputError("solution", f"has nothing to evaluate: {self.estimate.reason}")
+        return self._surface(quantity, times, states)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain numbers, lists and strings, with no NaN."""
         gradient = self.gradient_estimate
         return self.estimate.to_dict() | {
             "method": self.method,
+            "choice": self.choice,
             "seconds": self.seconds,
             "gradient": gradient and gradient.value.tolist(),
             "gradient_low": gradient and gradient.low.tolist(),

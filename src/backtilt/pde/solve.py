@@ -1,10 +1,12 @@
 """The verb."""
 
 from collections.abc import Callable
+from functools import cache
 
 from backtilt.errors import InputError, suggest
 from backtilt.estimate import Estimate
 from backtilt.models.arguments import asked_tolerance, number, whole
+from backtilt.pde.auto import Auto
 from backtilt.pde.classic import DeepClassic
 from backtilt.pde.deep import Deep
 from backtilt.pde.grid import Grid
@@ -13,18 +15,18 @@ from backtilt.pde.hopf import Hopf
 from backtilt.pde.monte_carlo import MonteCarlo
 from backtilt.pde.nested import Branching, Picard
 from backtilt.pde.run import Progress, Run, Unfit, Unsolvable
-from backtilt.pde.solution import Interrupted, Problem, Solution
+from backtilt.pde.solution import Interrupted, Problem, Solution, Surface
 from backtilt.pde.study import Method, Study
 
-_METHODS: dict[str, Callable[[], Method | Hopf]] = {
-    "auto": Deep,
-    "deep": Deep,
-    "deep-classic": DeepClassic,
+METHODS: dict[str, Callable[[], Method | Hopf]] = {
+    "auto": Auto,
     "monte-carlo": MonteCarlo,
+    "grid": Grid,
     "picard": Picard,
     "branching": Branching,
-    "grid": Grid,
     "hopf": Hopf,
+    "deep": Deep,
+    "deep-classic": DeepClassic,
 }
 
 
@@ -42,7 +44,8 @@ def solve(
 
     Args:
         problem: what to solve.
-        method: "auto", "deep" or "deep-classic", or a `Deep` or a `DeepClassic`.
+        method: "auto", "monte-carlo", "grid", "picard", "branching", "hopf", "deep" or "deep-classic"; or a
+            `Deep` or a `DeepClassic`.
         rtol: with `atol`, the run ends once the half-width is at most max(atol, rtol·|value|). Default 1e-3.
         atol: default 0. With neither tolerance given, a near-cancellation gets one from the size of its parts.
         time_limit: seconds, after which the run ends with the interval that it has. The first, rough
@@ -51,13 +54,17 @@ def solve(
         progress: called about ten times a second, from the calling thread.
 
     Raises:
-        InputError: for a problem or an argument that cannot be used.
+        InputError: for a problem or an argument that cannot be used, or a method that does not fit the problem.
         Interrupted: on Ctrl-C, with what was known.
     """
     if not isinstance(problem, Problem):
         raise InputError("problem", f"must be a backtilt.PDE, got {problem!r}. For a file, call read_problem.")
-    chosen = _choose("hopf" if method == "auto" and isinstance(problem, HamiltonJacobi) else method)
+    chosen = choose(method)
     run = Run(asked_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
+    if isinstance(chosen, Auto) and isinstance(problem, HamiltonJacobi):
+        chosen, run.choice = Hopf(), "Only hopf solves a first-order Hamilton-Jacobi equation."
+    run.method = chosen.name
+    learned = cache(lambda: solve(problem, "deep", rtol=rtol, atol=atol, time_limit=time_limit, seed=seed))
 
     def work() -> None:
         try:
@@ -75,7 +82,10 @@ def solve(
     def solution() -> Solution:
         estimate = run.estimate or Estimate.unreliable("the run was stopped before its first estimate.")
         found = run.gradient, tuple(run.history), run.trained_value
-        return Solution(estimate, chosen.name, run.seconds, *found, problem, run.surface)
+        later: Surface = lambda *query: learned()._read(*query)
+        lacks_network = estimate.status != "unreliable" and not isinstance(chosen, Hopf)
+        surface = run.surface or (later if lacks_network else None)
+        return Solution(estimate, run.method, run.seconds, *found, problem, surface, run.choice)
 
     try:
         run.supervise(work, progress)
@@ -86,9 +96,9 @@ def solve(
         run.stop()
 
 
-def _choose(method: str | Method) -> Method | Hopf:
+def choose(method: str | Method) -> Method | Hopf:
     if isinstance(method, Deep | DeepClassic):
         return method
-    if not isinstance(method, str) or method not in _METHODS:
-        raise InputError("method", f"there is no method {method!r}. {suggest(str(method), _METHODS)}")
-    return _METHODS[method]()
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError("method", f"there is no method {method!r}. {suggest(str(method), METHODS)}")
+    return METHODS[method]()

@@ -17,6 +17,7 @@ from backtilt.pde.run import Run
 from backtilt.pde.study import Study
 
 _MAX_FAILURES = 4
+_HOPE = 10  # the factor by which more training is supposed to cut the paths needed
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Plan:
     def follow(self) -> Sampler:
         while self.sampler.report().status != "converged":
             sampler, trainer = self.sampler, self.trainer
+            self._forecast()
             if self._should_train():
                 self._train()
             elif sampler.wants_double and self._time_left > 0:
@@ -61,6 +63,12 @@ class Plan:
             elif not sampler.improve():
                 break
         return self.sampler
+
+    def _forecast(self) -> None:
+        """Training may save most of the paths, or cure a failed check, so what it has cost so far counts too."""
+        needed = self.sampler.work_needed()
+        hoped = (needed - self.sampler.work) / _HOPE if math.isfinite(needed) else 0.0
+        self.run.expect((hoped + 2 * self.trainer.work) * self.sampler.simulator.step_seconds)
 
     @property
     def _time_left(self) -> float:

@@ -21,6 +21,7 @@ from backtilt.pde.study import Study
 _FIRST_LEVELS = 3
 #: Noise that a kink in the driver turns into bias falls only by this factor a level.
 _SLOWEST_SURE_RATIO = 0.5
+_MAX_SWELLING = 10
 _MAX_ENTRIES = 50_000_000
 #: Seconds of work that a doubt which more paths might clear is worth, and that the gradient is.
 _PATIENCE = 3.0
@@ -67,7 +68,7 @@ class Course:
     def _step(self) -> StepError:
         changes = [level.changes for level in self._levels.all]
         errors = np.linalg.norm([tally.error for tally in changes], axis=0)
-        return StepError(self._study.problem.process.order, sum(tally.mean for tally in changes), errors)
+        return StepError(self._study.problem.process.order, np.sum([tally.mean for tally in changes], 0), errors)
 
     @property
     def _rounding(self) -> float:
@@ -78,6 +79,12 @@ class Course:
         """By which the levels shrink."""
         before, last = self._levels.all[-2:]
         return 0.0 if self._unbiased else max(last.size / (before.size + self._rounding + 1e-300), _SLOWEST_SURE_RATIO)
+
+    @property
+    def _swollen(self) -> bool:
+        """Whether some level dwarfs the solution. Later ones may be small, but only by chance or by cancelling it."""
+        first, *rest = (level.size for level in self._levels.all)
+        return not self._unbiased and max(rest) > _MAX_SWELLING * max(first, self._size, self._pilot.spread)
 
     @property
     def _parts(self) -> Parts:
@@ -101,7 +108,7 @@ class Course:
         if not math.isfinite(self._value + parts.total):
             return Doubt.NOT_FINITE if self._unbiased or not np.isfinite(tallies[0].mean) else Doubt.LEVELS
         matters = max(self._allowed, parts.total)
-        if self._ratio > DIVERGING and parts.last_level > 0.03 * matters:
+        if self._swollen or (self._ratio > DIVERGING and parts.last_level > 0.03 * matters):
             return Doubt.LEVELS
         if self._step.diverging and parts.time_step > 0.3 * matters:
             return Doubt.STEP
@@ -121,17 +128,17 @@ class Course:
         """Do the one thing that narrows the interval most. False if nothing is left that would."""
         self.run.activity = "sampling"
         parts, doubt, levels, hops = self._parts, self._doubt, self._levels, self._hops
-        if not (self._affords(0) and math.isfinite(self._value + parts.total)):
+        if self._swollen or not (self._affords(0) and math.isfinite(self._value + parts.total)):
             return False
         sure_step = self._step.sure_bias
         noise = parts.sampling + parts.time_step - sure_step
         much = max(0.3 * self._allowed, 0.7 * noise)
         if hops.dtype is np.float32 and parts.rounding > much / 2 and self._affords(3 * self._first_seconds):
             return self._restart(np.float64, hops.split.steps)
-        if doubt is Doubt.LEVELS or (parts.last_level > max(much, sure_step, parts.rounding)):
-            if self._affords(2 * levels.next().task_seconds):
-                self._timed(levels.deepen)
-                return True
+        shallow = doubt is Doubt.LEVELS or parts.last_level > max(much, sure_step, parts.rounding)
+        if shallow and self._affords(2 * levels.next().task_seconds):
+            self._timed(levels.deepen)
+            return True
         finer = RATIO * hops.split.steps
         if doubt is Doubt.STEP or sure_step > max(much, parts.last_level, parts.rounding):
             room = finer * batch_size(self._study.problem) * width(self._study.problem) <= _MAX_ENTRIES
@@ -166,34 +173,31 @@ class Course:
         share = min(work / 0.3, 0.5)
         self._pace += share * ((self.run.seconds - started) / work - self._pace)
 
+    def _slopes(self) -> np.ndarray:
+        """The gradient's mean, its error and its change with the step; each by level and coordinate."""
+        first, *rest = self._levels.all
+        routes = [(first, self._route(first)), *((level, 0) for level in rest)]
+        rows = [(each.slopes.mean[k], each.slopes.error[k], each.slope_changes.mean[k]) for each, k in routes]
+        return np.swapaxes(rows, 0, 1)
+
     def _find_gradient(self) -> None:
         """More samples go to the gradient while they are cheap. The value keeps the interval that it has."""
-        self.run.activity, levels, scale = "gradient", self._levels.all, self._pilot.scale
-        norm = lambda vector: float(np.linalg.norm(vector * scale))
-        budget = self._levels.seconds + max(self._levels.seconds / 2, _PATIENCE)
+        self.run.activity, levels, scale = "gradient", self._levels, self._pilot.scale
+        parts, budget = self._parts, levels.seconds + max(levels.seconds / 2, _PATIENCE)
         while True:
-            routes = [self._route(levels[0]), *[0] * len(levels[1:])]
-            pick = lambda arrays: np.array([array[route] for array, route in zip(arrays, routes, strict=True)])  # noqa: B023
-            value, errors = (
-                pick(level.slopes.mean for level in levels).sum(0),
-                pick(each.slopes.error for each in levels),
-            )
-            goal = FAIR * max(norm(value), 0.3 * self._pilot.spread, 1e-2 * self._size, 1e-300)
-            noises, seconds = np.array([norm(error) / goal for error in errors]), [level.seconds for level in levels]
-            needed = float(noises @ np.sqrt(seconds)) ** 2 - sum(seconds)
+            means, errors, changes = self._slopes()
+            size = max(math.hypot(*means.sum(axis=0) * scale), 0.3 * self._pilot.spread, 1e-2 * self._size, 1e-300)
+            noises = np.linalg.norm(errors * scale, axis=1) / (FAIR * size)
             if not np.linalg.norm(noises) > 1:
                 break
-            self.run.expect(needed)
-            if (
-                sum(seconds) > budget
-                or needed > 30 * budget
-                or not self._extend(levels[np.argmax(noises**2 / seconds)])
-            ):
+            seconds = np.array([level.seconds for level in levels.all])
+            self.run.expect(needed := float(noises @ np.sqrt(seconds)) ** 2 - levels.seconds)
+            hopeless = levels.seconds > budget or needed > 30 * budget
+            if hopeless or not self._extend(levels.all[np.argmax(noises**2 / seconds)]):
                 break
-        change, parts = pick(level.slope_changes.mean for level in levels).sum(0), self._parts
-        half_width = QUANTILE * np.linalg.norm(errors, axis=0) + np.abs(change)
-        shift = 3 * parts.last_level + parts.rounding + self._levels.reach.unreached(levels[0].values.count)
-        self.run.gradient = interval_in_x(self._study.problem, value, half_width, scale, shift)
+        half_width = QUANTILE * np.linalg.norm(errors, axis=0) + np.abs(changes.sum(axis=0))
+        shift = 3 * parts.last_level + parts.rounding + levels.reach.unreached(levels.all[0].values.count)
+        self.run.gradient = interval_in_x(self._study.problem, means.sum(axis=0), half_width, scale, shift)
 
     def _route(self, first: Level) -> int:
         """1, along the path, unless that is noisier than the score or misses a jump that the score sees."""

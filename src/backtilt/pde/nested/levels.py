@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +17,24 @@ from backtilt.pde.estimator.extrapolation import extrapolation
 from backtilt.pde.estimator.paths import NUMBER_SECONDS, RATIO, step_cost
 from backtilt.pde.estimator.sobol import REPLICATES, Net, scrambled, turner
 from backtilt.pde.nested.hops import Chance, Hops, Points
-from backtilt.pde.nested.split import Noise
+from backtilt.pde.nested.split import Noise, Sample
 from backtilt.pde.run import Program
 from backtilt.pde.study import Study
 from backtilt.tally import TailTally, Tally
 
-#: Values in rows, and the means of their gradient samples by replicate, route and coordinate.
-Draw = tuple[np.ndarray, np.ndarray]
+
+class Draw(NamedTuple):
+    """Values in rows, and the means of their gradient samples by replicate, route and coordinate.
+
+    Route 0 is the score. The first iterate has a second, along the path, and tells what its paths have `seen`.
+    """
+
+    values: np.ndarray
+    slopes: np.ndarray
+    seen: Sample | None = None
+
+
+Task = Callable[[Chance], Draw]
 
 
 class Corrector(Protocol):
@@ -43,11 +55,11 @@ class Corrector(Protocol):
 class Level:
     """Under Euler steps each sample is taken on three grids, and `values` and `slopes` are extrapolated.
 
-    `tasks` gives up to so many functions of a `Chance`, each of which makes a `Draw` of `cost` seconds.
+    `tasks` gives up to so many tasks, each of `cost` hops.
     """
 
-    def __init__(self, hops: Hops, tasks: Callable[[int], list[Callable[[Chance], Draw]]], cost: float) -> None:
-        self._run, self._tasks, problem = hops.run, tasks, hops.split.problem
+    def __init__(self, hops: Hops, reach: Reach, tasks: Callable[[int], Sequence[Task]], cost: float) -> None:
+        self._run, self._reach, self._tasks, problem = hops.run, reach, tasks, hops.split.problem
         self._merges, self._weights, self._differences = [1], np.ones(1), np.zeros((1, 3))
         if hops.split.steps > 1:
             self._merges = [RATIO**2, RATIO, 1]
@@ -58,11 +70,15 @@ class Level:
         self.changes, self.slopes, self.slope_changes = (Tally(replicates=REPLICATES) for _ in range(3))
 
     def sample(self, count: int) -> None:
-        def on_each_grid(job: tuple[Callable[[Chance], Draw], np.random.Generator]) -> list[Draw]:
+        def on_each_grid(job: tuple[Task, np.random.Generator]) -> list[Draw]:
             return [job[0](Chance(copy.deepcopy(job[1]), merge)) for merge in self._merges]
 
         draws = self._run.map(on_each_grid, [(task, self._run.generator()) for task in self._tasks(count)])
-        values, slopes = (np.concatenate([np.stack([grid[k] for grid in draw], -1) for draw in draws]) for k in (0, 1))
+        values = np.concatenate([np.stack([grid.values for grid in draw], -1) for draw in draws])
+        slopes = np.concatenate([np.stack([grid.slopes for grid in draw], -1) for draw in draws])
+        for *_, finest in draws:
+            if seen := finest.seen:
+                self._reach.add(finest.values, np.asarray(seen.data), np.asarray(seen.end), bool(seen.felt.any()))
         self.values.add(values @ self._weights)
         self.changes.add(values @ self._differences)
         self.slopes.add(slopes @ self._weights)
@@ -84,7 +100,7 @@ class Level:
 
 
 class Levels:
-    """`all[0]` is on Sobol points, and has a gradient along the path besides that from the score."""
+    """`all[0]` is the first iterate, on Sobol points."""
 
     def __init__(self, study: Study, hops: Hops, corrector: Corrector) -> None:
         self._hops, self._corrector, self.reach = hops, corrector, Reach(study.scout)
@@ -111,30 +127,26 @@ class Levels:
         self._first, self._visit = Program(batch), hops.noisy(visit)
         early = hops.run.submit(self._correction, 1, Chance(hops.run.generator(), 1))  # compiles beside the first
         net = Net(1 + split.problem.process.noises, hops.size, hops.run.generator())
-        tasks = lambda count: [
-            lambda chance, points=points: self._iterate(points, chance) for points in net.take(count)
-        ]
-        self.all = [Level(hops, tasks, 3 * hops.size * (1 + ("x" in split.uses)))]
+        tasks = lambda count: [partial(self._iterate, points) for points in net.take(count)]
+        self.all = [Level(hops, self.reach, tasks, 3 * hops.size * (1 + ("x" in split.uses)))]
         self.all[0].sample(max(4096 // hops.size, 2))
         early.result()
 
     def _iterate(self, points: tuple, chance: Chance) -> Draw:
         found = jax.tree.map(np.asarray, self._first(chance.merge, points, self._hops.seeds(chance.rng)))
-        values = self._hops.split.start_guess + found.value
-        self.reach.add(values, found.data, found.end, bool(found.felt.any()))
-        return values, found.slope.astype(float)
+        return Draw(self._hops.split.start_guess + found.value, found.slope.astype(float), found)
 
     def _correction(self, level: int, chance: Chance) -> Draw:
         count = self._corrector.rows(level)
         left, states, scores, weights = self._visit(chance, *self._hops.start(count), chance.rng.random(count))
         values = weights * self._corrector.gap(level, chance, Points(left, states))
-        return values, _by_replicate(values[:, None, None] * scores[:, None])
+        return Draw(values, _by_replicate(values[:, None, None] * scores[:, None]))
 
     def next(self) -> Level:
         """A further level, as yet with no samples and not among `all`."""
         level = len(self.all)
         cost = self._corrector.rows(level) * (1 + self._corrector.cost(level))
-        return Level(self._hops, lambda count: [lambda chance: self._correction(level, chance)] * count, cost)
+        return Level(self._hops, self.reach, lambda count: [partial(self._correction, level)] * count, cost)
 
     def deepen(self) -> None:
         level = self.next()

@@ -7,6 +7,7 @@ sides of a difference apart; sharing them cancels their noise to first order.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import jax
@@ -49,12 +50,12 @@ class Iterates:
             return jnp.append(value.astype(state.dtype), volatility.to_z(slope)) if with_z else value[None]
 
         def first(noises: list[Noise], left: Array, state: Array, uniform: Array) -> Array:
-            def pair(noise: Noise, stratum: Array) -> Array:
+            def pair(noise: Noise, stratum: int) -> Array:
                 share, mirrored = (stratum + uniform) / self._pairs, noise._replace(normal=-noise.normal)
                 one, other = (split.first_iterate(left, state, share, each, early=with_z) for each in (noise, mirrored))
                 return columns(left, state, one.value + other.value, one.slope + other.slope)
 
-            return sum(map(pair, noises, range(self._pairs))) / (2 * self._pairs)
+            return reduce(jnp.add, map(pair, noises, range(self._pairs))) / (2 * self._pairs)
 
         def visit(noises: list[Noise], left: Array, state: Array, uniform: Array) -> tuple[Array, ...]:
             time, weight = split.wait(left, uniform, early=with_z)

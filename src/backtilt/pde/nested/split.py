@@ -53,7 +53,7 @@ class Split:
         return [share**power for power in range(4)] + [xp.exp(growth * share - max(growth, 0))]
 
     def guess(self, left: Array) -> Array:
-        return sum(weight * term for weight, term in zip(self._weights, self._basis(jnp, left), strict=True))
+        return self._weights @ jnp.stack(self._basis(jnp, left))
 
     def data(self, state: Array) -> Array:
         return self.problem.g(guarded(state)) - self.guess(jnp.zeros(()))

@@ -1,0 +1,47 @@
+"""`backtilt compare`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+import backtilt as bt
+from backtilt.cli import options
+from backtilt.cli.output import refusing_bad_input, strict_json, tell
+from backtilt.cli.process import UNRELIABLE, interruptible
+from backtilt.cli.progress import progress_bar
+from backtilt.cli.solve import read
+
+
+def compare(
+    source: options.ProblemFile,
+    settings: options.Settings = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help=f"Only this one: {options.METHODS}. Can be repeated.")
+    ] = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
+    time_limit: Annotated[float, Option(metavar="SECONDS", help="For each method.")] = 30.0,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Solve by every method that fits, and see whether they agree.
+
+    The exit code is 0, or 2 for bad input, or 3 if an estimate is unreliable or two disagree.
+    """
+    from backtilt.files.naming import naming
+
+    run: dict[str, Any] = {"rtol": rtol, "atol": atol, "time_limit": time_limit, "seed": seed}
+    with refusing_bad_input():
+        problem = read(source, settings)
+        from backtilt.cli.summary import tabulate  # imported here, while Ctrl-C still ends the process outright
+
+        flags = options.as_flags("method", *run, methods="method")
+        with naming(source), flags, progress_bar(math.inf) as progress, interruptible():
+            comparison = bt.compare(problem, method or None, progress=progress, **run)
+    if comparison.interrupted:
+        tell("Interrupted. This is what was known by then.")
+    print(strict_json(comparison.to_dict()) if as_json else tabulate(comparison))
+    if comparison.agree is False or any(each.estimate.status == "unreliable" for each in comparison.solutions):
+        raise typer.Exit(UNRELIABLE)
