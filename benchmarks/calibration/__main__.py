@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 
+from backtilt.pde.run import Unfit
 from benchmarks.calibration import report
 from benchmarks.calibration.case import Case
 from benchmarks.calibration.catalogue import CASES, FAMILIES, SETS
@@ -21,6 +22,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add("names", nargs="*", help=f"problems, or families within the set: {', '.join(FAMILIES)}")
     add("--set", choices=SETS, help="development by default; all with --summarise")
     add("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
+    add("--method", default="deep", help="deep by default; problems that it does not fit are left out")
     add("--seed-offset", type=int, default=0, help="each offset gives every run a new seed")
     add("--output", type=Path, metavar="FILE", help="append each run to this file as a JSON line")
     add(
@@ -48,7 +50,10 @@ def _cases(options: argparse.Namespace) -> list[Case]:
 
 def _fresh_runs(cases: list[Case], options: argparse.Namespace) -> Iterator[Run]:
     for case, setting in product(cases, options.settings):
-        result = run(case, setting, options.seed_offset)
+        try:
+            result = run(case, setting, options.seed_offset, options.method)
+        except Unfit:
+            continue
         if options.output:
             append(options.output, result)
         # Every run then pays for its own compilation, as a user's does, and memory does not pile up.

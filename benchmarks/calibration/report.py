@@ -7,7 +7,7 @@ from benchmarks.calibration.case import Case
 from benchmarks.calibration.judge import Criterion
 from benchmarks.calibration.runs import Run
 
-_PARTS = [field.name for field in fields(Parts)]
+_PARTS = [field.name for field in fields(Parts) if field.name not in ("quadrature", "optimisation")]
 _ROW = "{:<21} {:>4} {:<7} {:<10} {:>7} {:>8} {:>8} {:>6}" + " {:>9}" * len(_PARTS) + " {:>8} {:>7}  {}"
 HEADER = _ROW.format(
     "name", "d", "setting", "status", "seconds", "error", "half", "e/half", *_PARTS, "gradient", "covered", ""

@@ -44,12 +44,12 @@ class Run:
         return excess / self.half_width
 
 
-def run(case: Case, setting: str, seed_offset: int = 0) -> Run:
+def run(case: Case, setting: str, seed_offset: int = 0, method: str = "deep") -> Run:
     # No run reaches the cut setting's tolerance, so its time limit is what ends it.
     rtol, limit = {"loose": (10 * case.tight, 30), "tight": (case.tight, 30), "cut": (1e-7, 5)}[setting]
     # The binomial test needs independent runs, so cases do not share seeds either.
     seed = zlib.crc32(f"{case.name} {setting} {seed_offset}".encode()) >> 1
-    return measure(case, setting, seed, bt.solve(case.problem, "deep", rtol=rtol, time_limit=limit, seed=seed))
+    return measure(case, setting, seed, bt.solve(case.problem, method, rtol=rtol, time_limit=limit, seed=seed))
 
 
 def measure(case: Case, setting: str, seed: int, solution: bt.Solution) -> Run:

@@ -94,7 +94,7 @@ def test_ctrl_c_before_the_solver_starts_is_clean(tmp_path):
 @posix
 def test_ctrl_c_under_the_progress_bar_prints_the_interval_so_far():
     screen, terminal = os.openpty()
-    with started("solve", "hjb", "--set", "dim=2", "--rtol", "1e-9", "--json", stderr=terminal) as child:
+    with started("solve", "hjb", "--set", "dim=4", "--rtol", "1e-9", "--json", stderr=terminal) as child:
         os.close(terminal)
         shown = b""
         while b"aiming for" not in shown:

@@ -1,8 +1,9 @@
-"""`solve` against closed forms. A value may miss its 95% interval, but not by another half-width."""
+"""The deep method against closed forms. A value may miss its 95% interval, but not by another half-width."""
 
 import json
 import math
 import signal
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from scipy.stats import binom, chi2, norm
 
 import backtilt as bt
 
+deep = partial(bt.solve, method="deep")
 SLOPE = np.array([0.6, -0.8, 0.0])
 
 
@@ -40,7 +42,7 @@ def check(solution, truth, gradient=None, rtol=1e-3):
 
 @pytest.fixture(scope="module")
 def solved():
-    return bt.solve(wave(), seed=0)
+    return deep(wave(), seed=0)
 
 
 def test_value_and_gradient_at_the_start(solved):
@@ -70,21 +72,21 @@ def test_the_record_is_strict_json_and_shows_training(solved):
 
 
 def test_one_seed_gives_one_answer(solved):
-    again = bt.solve(wave(), seed=0)
+    again = deep(wave(), seed=0)
     assert again.estimate == solved.estimate
     assert (again.gradient_estimate.value == solved.gradient_estimate.value).all()
 
 
 def test_intervals_cover_over_seeds():
     truth = exact_wave(0, wave().process.x0)[0]
-    estimates = [bt.solve(wave(), rtol=1e-2, seed=seed).estimate for seed in range(1, 13)]
+    estimates = [deep(wave(), rtol=1e-2, seed=seed).estimate for seed in range(1, 13)]
     offsets = np.array([(estimate.value - truth) / estimate.half_width for estimate in estimates])
     assert binom.sf(np.sum(np.abs(offsets) > 1) - 1, len(offsets), 0.05) > 0.01
     assert 0.1 < offsets.std() < 0.8  # neither the same answer each time, nor a needlessly wide interval
 
 
 def test_a_limit_gives_a_wider_interval_that_holds():
-    estimate = bt.solve(wave(), rtol=1e-9, time_limit=1).estimate
+    estimate = deep(wave(), rtol=1e-9, time_limit=1).estimate
     assert estimate.status == "limit"
     assert abs(estimate.value - exact_wave(0, wave().process.x0)[0]) < 2 * estimate.half_width
 
@@ -95,7 +97,7 @@ def test_an_interruption_carries_what_was_known():
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(bt.Interrupted) as caught:
-        bt.solve(wave(), rtol=1e-9, progress=interrupt)
+        deep(wave(), rtol=1e-9, progress=interrupt)
     estimate = caught.value.solution.estimate
     assert estimate.status == "limit"
     assert abs(estimate.value - exact_wave(0, wave().process.x0)[0]) < 2 * estimate.half_width
@@ -105,13 +107,13 @@ def test_an_interruption_carries_what_was_known():
 def test_strong_control_in_100_dimensions():
     density = lambda s: math.exp(chi2.logpdf(s, 100) - 30 * math.log((0.5 + s) / 50))
     truth = math.log(50) - math.log(quad(density, 0, 300, points=[40])[0]) / 30
-    check(bt.solve(bt.read_problem("hjb", lam=30)), truth)
+    check(deep(bt.read_problem("hjb", lam=30)), truth)
 
 
 def test_the_forward_form_runs_every_clock_forward():
     # u_t = t u_x + ½ u_xx + 2t u with u(0, x) = x gives (x + t²/2) e^{t²}.
     process = bt.Diffusion([1.0], 1.0, drift=lambda t: t)
-    solution = bt.solve(bt.PDE(process, 1.0, initial=lambda x: x[0], driver=lambda t, u: 2 * t * u))
+    solution = deep(bt.PDE(process, 1.0, initial=lambda x: x[0], driver=lambda t, u: 2 * t * u))
     check(solution, 1.5 * math.e, [math.e])
     assert solution.value(0.5, [1.5]) == pytest.approx(1.625 * math.exp(0.25), rel=0.05)
 
@@ -122,48 +124,48 @@ def test_a_digital_option_on_large_correlated_spots_in_small_units():
     deviation = math.sqrt(0.04 + 0.09 - 0.06)
     d, unit = -0.025 / deviation, 1e-6 * math.exp(-0.03)
     gradient = unit * norm.pdf(d) / deviation * np.array([-1e-4, 0.5e-4])
-    check(bt.solve(problem, rtol=5e-3), unit * norm.cdf(d), gradient, rtol=5e-3)
+    check(deep(problem, rtol=5e-3), unit * norm.cdf(d), gradient, rtol=5e-3)
 
 
 def test_a_tolerance_below_single_precision():
     problem = bt.PDE(bt.Brownian([0.0]), 1.0, terminal=0.5, driver=lambda u: u * (1 - u))
-    check(bt.solve(problem, rtol=1e-6), 1 / (1 + math.exp(-1)), rtol=1e-6)
+    check(deep(problem, rtol=1e-6), 1 / (1 + math.exp(-1)), rtol=1e-6)
 
 
 def test_a_pulse_in_time_cannot_hide_between_the_steps():
     problem = bt.PDE(bt.Brownian([0.0]), 1.0, terminal=1, driver=lambda t: jnp.where(abs(t - 0.37) < 0.002, 50, 0))
-    check(bt.solve(problem, rtol=0.03), 1.2, rtol=0.03)
+    check(deep(problem, rtol=0.03), 1.2, rtol=0.03)
 
 
 def test_a_long_horizon_under_a_discount():
     process = bt.OrnsteinUhlenbeck([2.0], 1.0, reversion=1.0)
     problem = bt.PDE(process, 200.0, terminal=0, driver=lambda x: x[0] ** 2, discount=0.5)
-    check(bt.solve(problem, rtol=3e-3), 1 + 3.5 / 2.5, [4 / 2.5], rtol=3e-3)
+    check(deep(problem, rtol=3e-3), 1 + 3.5 / 2.5, [4 / 2.5], rtol=3e-3)
 
 
 def test_a_fast_transient_cannot_hide_before_the_first_step():
     process = bt.OrnsteinUhlenbeck([3.0], 0.1, reversion=1.0)
     problem = bt.PDE(process, 2000.0, terminal=0, driver=lambda x: x[0] ** 2)
-    check(bt.solve(problem, rtol=0.02), 10 + 8.995 / 2, rtol=0.02)
+    check(deep(problem, rtol=0.02), 10 + 8.995 / 2, rtol=0.02)
 
 
 def test_a_stiff_diffusion_gets_steps_that_are_stable():
     process = bt.Diffusion([1.0], 1.0, drift=lambda x: -5 * x)
-    check(bt.solve(bt.PDE(process, 20.0, terminal=lambda x: x[0] ** 2), rtol=0.1), 0.1, rtol=0.1)
+    check(deep(bt.PDE(process, 20.0, terminal=lambda x: x[0] ** 2), rtol=0.1), 0.1, rtol=0.1)
 
 
 def test_a_flat_root_does_not_silence_the_slopes_of_other_terms():
     terminal = lambda x: 10 + x.sum() + jnp.linalg.norm(jnp.maximum(x - 9, 0))
-    check(bt.solve(bt.PDE(bt.Brownian([0.0, 0.0]), 1.0, terminal=terminal)), 10, [1, 1])
+    check(deep(bt.PDE(bt.Brownian([0.0, 0.0]), 1.0, terminal=terminal)), 10, [1, 1])
 
 
 def test_a_ramp_that_no_path_lands_on_still_has_a_delta():
     problem = bt.PDE(bt.Brownian([0.0]), 1.0, terminal=lambda x: jnp.clip(x[0] / 1e-6, 0, 1))
-    check(bt.solve(problem, rtol=0.05), 0.5, [norm.pdf(0)], rtol=0.05)
+    check(deep(problem, rtol=0.05), 0.5, [norm.pdf(0)], rtol=0.05)
 
 
 def test_a_cancellation_converges_and_says_so_and_singular_noise_still_gives_the_gradient():
-    solution = bt.solve(bt.PDE(bt.Brownian([0.0, 0.0], [1.0, 0.0]), 1.0, terminal=lambda x: x[0] + 3 * x[1]))
+    solution = deep(bt.PDE(bt.Brownian([0.0, 0.0], [1.0, 0.0]), 1.0, terminal=lambda x: x[0] + 3 * x[1]))
     assert solution.estimate.status == "converged"
     assert "near-cancellation" in solution.estimate.note
     assert abs(solution.estimate.value) < 2 * solution.estimate.half_width
@@ -177,7 +179,7 @@ def test_numpy_constants_may_be_shared_with_the_callers_own_compiled_code():
     terminal = lambda x: jnp.sum(weights * x**2)
     before = jax.jit(lambda x: terminal(x))
     assert before(jnp.ones(2)) == pytest.approx(0.8)
-    solution = bt.solve(bt.PDE(bt.Brownian([0.0, 0.0]), 1.0, terminal=terminal), rtol=1e-2)
+    solution = deep(bt.PDE(bt.Brownian([0.0, 0.0]), 1.0, terminal=terminal), rtol=1e-2)
     check(solution, 0.8, rtol=1e-2)
     solution.value(0.5, [0, 0])
     assert jax.jit(lambda x: 2 * terminal(x))(jnp.ones(2)) == pytest.approx(1.6)
@@ -196,4 +198,4 @@ def test_numpy_constants_may_be_shared_with_the_callers_own_compiled_code():
 )
 def test_bad_arguments(arguments, message):
     with pytest.raises(bt.InputError, match=message):
-        bt.solve(**{"problem": wave()} | arguments)
+        deep(**{"problem": wave()} | arguments)

@@ -16,7 +16,7 @@ from backtilt.pde.solution import GradientEstimate, Surface
 from backtilt.pde.study import Method, Study
 
 #: The least work that the deep method needs, in seconds on two ordinary cores; and the width at which that doubles.
-_DEEP_SECONDS, _DEEP_WIDTH = 3.0, 300
+_DEEP_SECONDS, _DEEP_WIDTH = 4.0, 300
 
 
 @dataclass(frozen=True)

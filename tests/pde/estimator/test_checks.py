@@ -1,5 +1,7 @@
 """Problems on which a confident number would be wrong."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import backtilt as bt
 from backtilt.pde.estimator import sampler
 
+deep = partial(bt.solve, method="deep")
 NOISE = bt.Brownian(np.zeros(2))
 
 
@@ -32,7 +35,7 @@ NOISE = bt.Brownian(np.zeros(2))
 )
 def test_unreliable(equation, reason, monkeypatch):
     monkeypatch.setattr(sampler, "PATIENCE", 1e6)
-    solution = bt.solve(bt.PDE(NOISE, 1.0, **equation), time_limit=8)
+    solution = deep(bt.PDE(NOISE, 1.0, **equation), time_limit=8)
     estimate = solution.estimate
     assert (estimate.status, estimate.low, estimate.high, solution.gradient_estimate) == (
         "unreliable",
@@ -45,13 +48,13 @@ def test_unreliable(equation, reason, monkeypatch):
 
 def test_a_value_that_grows_as_the_step_shrinks():
     clock = bt.Brownian([1.0], 0.0, drift=-1.0)  # the integral of 1/x diverges as x reaches 0
-    estimate = bt.solve(bt.PDE(clock, 1.0, terminal=0, driver=lambda x: 1 / x[0]), time_limit=8).estimate
+    estimate = deep(bt.PDE(clock, 1.0, terminal=0, driver=lambda x: 1 / x[0]), time_limit=8).estimate
     assert "does not converge as the time step shrinks" in estimate.reason
 
 
 def test_an_exploding_process():
     process = bt.Diffusion([2.0], 1.0, drift=lambda x: x**3)
-    assert "forward process" in bt.solve(bt.PDE(process, 1.0, terminal=jnp.sum)).estimate.reason
+    assert "forward process" in deep(bt.PDE(process, 1.0, terminal=jnp.sum)).estimate.reason
 
 
 @pytest.mark.parametrize(
@@ -68,12 +71,10 @@ def test_an_exploding_process():
 )
 def test_refused(process, equation, message):
     with pytest.raises(bt.InputError, match=message):
-        bt.solve(bt.PDE(process, 1.0, **equation))
+        deep(bt.PDE(process, 1.0, **equation))
 
 
 def test_a_part_of_the_gradient_that_z_does_determine_is_accepted():
     process = bt.Brownian([0, 0], correlation=1)
-    estimate = bt.solve(
-        bt.PDE(process, 1.0, terminal=lambda x: x[0], driver=lambda grad: grad.sum()), rtol=0.01
-    ).estimate
+    estimate = deep(bt.PDE(process, 1.0, terminal=lambda x: x[0], driver=lambda grad: grad.sum()), rtol=0.01).estimate
     assert abs(estimate.value - 1) < 2 * estimate.half_width < 0.02

@@ -34,7 +34,7 @@ class Branching:
             raise Unfit(self.name, "needs a driver without z or grad")
         if study.structure.degree_in_u == math.inf:
             raise Unfit(self.name, "needs a driver that is a polynomial in u, written with sums, products and powers")
-        Course(study, lambda hops: Forest(study, hops)).follow()
+        Course(study, lambda hops, _: Forest(study, hops)).follow()
 
 
 class Forest:

@@ -14,23 +14,25 @@ from backtilt.pde.estimator.paths import RATIO, Precision, batch_size, width
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.sobol import load_engine
 from backtilt.pde.nested.hops import Hops
-from backtilt.pde.nested.levels import Corrector, Level, Levels
+from backtilt.pde.nested.levels import Level, Levels, MakeCorrector
 from backtilt.pde.nested.split import Split
 from backtilt.pde.study import Study
 
-_FIRST_LEVELS = 3
+_LEAST_LEVELS = 3
 #: Noise that a kink in the driver turns into bias falls only by this factor a level.
 _SLOWEST_SURE_RATIO = 0.5
 _MAX_SWELLING = 10
 _MAX_ENTRIES = 50_000_000
 #: Seconds of work that a doubt which more paths might clear is worth, and that the gradient is.
-_PATIENCE = 3.0
+_PATIENCE = 4.0
+#: The gradient's relative error past which another method should be tried.
+_PASSABLE = 0.02
 
 
 class Course:
     """`corrector` makes the method's own part, anew for each precision and number of steps."""
 
-    def __init__(self, study: Study, corrector: Callable[[Hops], Corrector]) -> None:
+    def __init__(self, study: Study, corrector: MakeCorrector) -> None:
         self._study, self._corrector, self.run = study, corrector, study.run
         self.run.submit(load_engine)
         self._pilot, self._discarded, self._pace = study.scout.pilot, 0.0, 1.0
@@ -40,9 +42,13 @@ class Course:
     def _begin(self, dtype: Precision, steps: int) -> None:
         self.run.activity = "estimating"
         self._hops = Hops(Split(self._study, steps), self.run, dtype)
-        corrector = self._corrector(self._hops)
-        self._unbiased, self._levels = corrector.unbiased, Levels(self._study, self._hops, corrector)
-        for _ in range(1 if self._unbiased else _FIRST_LEVELS):
+        self._levels = Levels(self._study, self._hops, self._corrector)
+        self._unbiased = self._levels.corrector.unbiased
+        self._timed(self._levels.deepen)
+        while self._shallow and not self._swollen:
+            self.run.expect(seconds := 2 * self._levels.next().task_seconds)
+            if seconds > _PATIENCE and not self._affords(seconds):
+                break
             self._timed(self._levels.deepen)
         self._first_seconds = self._levels.seconds
 
@@ -81,6 +87,10 @@ class Course:
         return 0.0 if self._unbiased else max(last.size / (before.size + self._rounding + 1e-300), _SLOWEST_SURE_RATIO)
 
     @property
+    def _shallow(self) -> bool:
+        return not self._unbiased and len(self._levels.all) <= _LEAST_LEVELS
+
+    @property
     def _swollen(self) -> bool:
         """Whether some level dwarfs the solution. Later ones may be small, but only by chance or by cancelling it."""
         first, *rest = (level.size for level in self._levels.all)
@@ -108,7 +118,7 @@ class Course:
         if not math.isfinite(self._value + parts.total):
             return Doubt.NOT_FINITE if self._unbiased or not np.isfinite(tallies[0].mean) else Doubt.LEVELS
         matters = max(self._allowed, parts.total)
-        if self._swollen or (self._ratio > DIVERGING and parts.last_level > 0.03 * matters):
+        if self._shallow or self._swollen or (self._ratio > DIVERGING and parts.last_level > 0.03 * matters):
             return Doubt.LEVELS
         if self._step.diverging and parts.time_step > 0.3 * matters:
             return Doubt.STEP
@@ -135,8 +145,8 @@ class Course:
         much = max(0.3 * self._allowed, 0.7 * noise)
         if hops.dtype is np.float32 and parts.rounding > much / 2 and self._affords(3 * self._first_seconds):
             return self._restart(np.float64, hops.split.steps)
-        shallow = doubt is Doubt.LEVELS or parts.last_level > max(much, sure_step, parts.rounding)
-        if shallow and self._affords(2 * levels.next().task_seconds):
+        biased = doubt is Doubt.LEVELS or parts.last_level > max(much, sure_step, parts.rounding)
+        if biased and self._affords(2 * levels.next().task_seconds):
             self._timed(levels.deepen)
             return True
         finer = RATIO * hops.split.steps
@@ -176,7 +186,7 @@ class Course:
     def _slopes(self) -> np.ndarray:
         """The gradient's mean, its error and its change with the step; each by level and coordinate."""
         first, *rest = self._levels.all
-        routes = [(first, self._route(first)), *((level, 0) for level in rest)]
+        routes = [(first, int(self._levels.pathwise)), *((level, 0) for level in rest)]
         rows = [(each.slopes.mean[k], each.slopes.error[k], each.slope_changes.mean[k]) for each, k in routes]
         return np.swapaxes(rows, 0, 1)
 
@@ -186,22 +196,18 @@ class Course:
         parts, budget = self._parts, levels.seconds + max(levels.seconds / 2, _PATIENCE)
         while True:
             means, errors, changes = self._slopes()
-            size = max(math.hypot(*means.sum(axis=0) * scale), 0.3 * self._pilot.spread, 1e-2 * self._size, 1e-300)
-            noises = np.linalg.norm(errors * scale, axis=1) / (FAIR * size)
-            if not np.linalg.norm(noises) > 1:
+            signal, noises = math.hypot(*means.sum(axis=0) * scale), np.linalg.norm(errors * scale, axis=1)
+            small = max(0.3 * self._pilot.spread, 1e-2 * self._size, 1e-300)
+            # More paths cannot sharpen a gradient of zero.
+            noises /= FAIR * max(signal, small * (4 if signal < 1.5 * math.hypot(*noises) else 1))
+            if not math.hypot(*noises) > 1:
                 break
             seconds = np.array([level.seconds for level in levels.all])
-            self.run.expect(needed := float(noises @ np.sqrt(seconds)) ** 2 - levels.seconds)
+            needed = float(noises @ np.sqrt(seconds)) ** 2
+            self.run.expect(needed * (FAIR / _PASSABLE) ** 2 - levels.seconds)
             hopeless = levels.seconds > budget or needed > 30 * budget
             if hopeless or not self._extend(levels.all[np.argmax(noises**2 / seconds)]):
                 break
         half_width = QUANTILE * np.linalg.norm(errors, axis=0) + np.abs(changes.sum(axis=0))
         shift = 3 * parts.last_level + parts.rounding + levels.reach.unreached(levels.all[0].values.count)
         self.run.gradient = interval_in_x(self._study.problem, means.sum(axis=0), half_width, scale, shift)
-
-    def _route(self, first: Level) -> int:
-        """1, along the path, unless that is noisier than the score or misses a jump that the score sees."""
-        structure, (means, errors) = self._study.structure, (first.slopes.mean, first.slopes.error)
-        apart = (np.abs(means[0] - means[1]) > 6 * np.hypot(*errors) + 0.1 * np.abs(means[0])).any()
-        score, pathwise = np.linalg.norm(errors * self._pilot.scale, axis=1)
-        return int(pathwise < score and not (apart or structure.data.jumps or structure.jumps_inside))

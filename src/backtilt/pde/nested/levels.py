@@ -52,6 +52,10 @@ class Corrector(Protocol):
     def gap(self, level: int, chance: Chance, points: Points) -> np.ndarray: ...
 
 
+#: Its second argument says whether slopes may be taken along paths.
+MakeCorrector = Callable[[Hops, bool], Corrector]
+
+
 class Level:
     """Under Euler steps each sample is taken on three grids, and `values` and `slopes` are extrapolated.
 
@@ -102,18 +106,16 @@ class Level:
 class Levels:
     """`all[0]` is the first iterate, on Sobol points."""
 
-    def __init__(self, study: Study, hops: Hops, corrector: Corrector) -> None:
-        self._hops, self._corrector, self.reach = hops, corrector, Reach(study.scout)
+    def __init__(self, study: Study, hops: Hops, make: MakeCorrector) -> None:
+        self._smooth = not (study.structure.data.jumps or study.structure.jumps_inside)
+        self._hops, self._scale, self.reach = hops, study.scout.pilot.scale, Reach(study.scout)
+        self.corrector = make(hops, self._smooth)
         split, start, turn = hops.split, hops.start(1), turner(study.scout.slopes_in_noise())
 
         def first(merge: Array, normals: Array, seed: Array) -> Any:
             uniform, noise = jax.scipy.special.ndtr(normals[0].astype(float)), Noise(turn(normals[1:]), seed, merge)
-
-            def sample(state: Array) -> Any:
-                found = split.first_iterate(jnp.asarray(start.left[0]), state, uniform, noise, early=True)
-                return found.value, found
-
-            slope, found = jax.grad(sample, has_aux=True)(jnp.asarray(start.states[0]))
+            left, state = jnp.asarray(start.left[0]), jnp.asarray(start.states[0])
+            slope, found = split.along_path(left, state, uniform, noise, early=True)
             return found._replace(slope=jnp.stack([found.slope, slope]))
 
         def batch(merge: Array, points: tuple[Array, Array], seeds: Array) -> Any:
@@ -131,26 +133,36 @@ class Levels:
         self.all = [Level(hops, self.reach, tasks, 3 * hops.size * (1 + ("x" in split.uses)))]
         self.all[0].sample(max(4096 // hops.size, 2))
         early.result()
+        if self._smooth and "z" in split.uses and not self.pathwise:
+            self.corrector = make(hops, False)
+
+    @property
+    def pathwise(self) -> bool:
+        """Whether the slope along the path is quieter than the score's, and misses no jump that the score sees."""
+        means, errors = self.all[0].slopes.mean, self.all[0].slopes.error
+        apart = (np.abs(means[0] - means[1]) > 6 * np.hypot(*errors) + 0.1 * np.abs(means[0])).any()
+        score, pathwise = np.linalg.norm(errors * self._scale, axis=1)
+        return bool(self._smooth and pathwise < score and not apart)
 
     def _iterate(self, points: tuple, chance: Chance) -> Draw:
         found = jax.tree.map(np.asarray, self._first(chance.merge, points, self._hops.seeds(chance.rng)))
         return Draw(self._hops.split.start_guess + found.value, found.slope.astype(float), found)
 
     def _correction(self, level: int, chance: Chance) -> Draw:
-        count = self._corrector.rows(level)
+        count = self.corrector.rows(level)
         left, states, scores, weights = self._visit(chance, *self._hops.start(count), chance.rng.random(count))
-        values = weights * self._corrector.gap(level, chance, Points(left, states))
+        values = weights * self.corrector.gap(level, chance, Points(left, states))
         return Draw(values, _by_replicate(values[:, None, None] * scores[:, None]))
 
     def next(self) -> Level:
         """A further level, as yet with no samples and not among `all`."""
         level = len(self.all)
-        cost = self._corrector.rows(level) * (1 + self._corrector.cost(level))
+        cost = self.corrector.rows(level) * (1 + self.corrector.cost(level))
         return Level(self._hops, self.reach, lambda count: [partial(self._correction, level)] * count, cost)
 
     def deepen(self) -> None:
         level = self.next()
-        level.sample(max(4096 // self._corrector.rows(1), 2) if len(self.all) == 1 else 2)
+        level.sample(max(4096 // self.corrector.rows(1), 2) if len(self.all) == 1 else 2)
         self.all.append(level)
 
     @property

@@ -8,7 +8,7 @@ sides of a difference apart; sharing them cancels their noise to first order.
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from jax import Array
 from backtilt.pde.estimator.sobol import REPLICATES
 from backtilt.pde.nested.course import Course
 from backtilt.pde.nested.hops import Chance, Hops, Points
-from backtilt.pde.nested.split import Noise
+from backtilt.pde.nested.split import Noise, Sample
 from backtilt.pde.run import Unfit
 from backtilt.pde.study import Study
 
@@ -40,7 +40,7 @@ class Iterates:
 
     unbiased = False
 
-    def __init__(self, hops: Hops, copies: int = 4) -> None:
+    def __init__(self, hops: Hops, pathwise: bool, copies: int = 4) -> None:
         self._hops, self._copies, split = hops, copies, hops.split
         self._pairs, with_z = (copies + 1) // 2, "z" in split.uses
         self._strata = np.tile(np.arange(copies), hops.size)
@@ -49,10 +49,16 @@ class Iterates:
             volatility = split.problem.process.volatility_at((split.problem.horizon - left).astype(state.dtype), state)
             return jnp.append(value.astype(state.dtype), volatility.to_z(slope)) if with_z else value[None]
 
+        def sample(*path: Any) -> Sample:
+            if not (with_z and pathwise):
+                return split.first_iterate(*path, early=with_z)
+            slope, found = split.along_path(*path, early=False)
+            return found._replace(slope=jnp.nan_to_num(slope))
+
         def first(noises: list[Noise], left: Array, state: Array, uniform: Array) -> Array:
             def pair(noise: Noise, stratum: int) -> Array:
                 share, mirrored = (stratum + uniform) / self._pairs, noise._replace(normal=-noise.normal)
-                one, other = (split.first_iterate(left, state, share, each, early=with_z) for each in (noise, mirrored))
+                one, other = (sample(left, state, share, each) for each in (noise, mirrored))
                 return columns(left, state, one.value + other.value, one.slope + other.slope)
 
             return reduce(jnp.add, map(pair, noises, range(self._pairs))) / (2 * self._pairs)

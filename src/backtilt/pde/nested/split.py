@@ -35,13 +35,19 @@ class Noise(NamedTuple):
     merge: Array
 
 
+def _growth(values: np.ndarray) -> float:
+    """The logarithm of the factor by which the driver spreads the data. It is less than its slope says if it saturates."""
+    start, end = values[0].std(), values[-1].std()
+    return min(float(np.log(start / end)), _MAX_GROWTH) if start > 0 and end > 0 else _MAX_GROWTH
+
+
 class Split:
     """`steps` is the finest number of steps in a hop: 1 for a process that is sampled exactly."""
 
     def __init__(self, study: Study, steps: int) -> None:
         self.problem, self.steps, pilot = study.problem, steps, study.scout.pilot
         self.uses = study.structure.driver.uses
-        self.rate = min(pilot.rate, _MAX_GROWTH / self.problem.horizon)
+        self.rate = min(pilot.rate, max(_growth(pilot.values), 0) / self.problem.horizon)
         pulled_back = isinstance(self.problem.process, OrnsteinUhlenbeck)  # its exact step takes no further drift
         self._steering = pilot.steering * (not pulled_back)
         basis = np.stack(self._basis(np, np.linspace(self.problem.horizon, 0, KNOTS)), axis=1)
@@ -121,6 +127,17 @@ class Split:
             source = weight * self.residual(left - time, middle, jnp.zeros(()))
             slope += like(source - jnp.nan_to_num(still, posinf=0, neginf=0), score) * score
         return Sample(payoff + source, slope, data, end, source != still)
+
+    def along_path(
+        self, left: Array, state: Array, uniform: Array, noise: Noise, *, early: bool
+    ) -> tuple[Array, "Sample"]:
+        """The derivative of `first_iterate` in the state, and that sample. Without jumps it is a quieter slope."""
+
+        def sample(state: Array) -> tuple[Array, Sample]:
+            found = self.first_iterate(left, state, uniform, noise, early=early)
+            return found.value, found
+
+        return jax.grad(sample, has_aux=True)(state)
 
 
 class Sample(NamedTuple):
