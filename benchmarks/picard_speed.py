@@ -15,7 +15,7 @@ import backtilt as bt
 from backtilt.estimate import Tolerance
 from backtilt.pde.nested.hops import Chance, Hops
 from backtilt.pde.nested.picard import Iterates
-from backtilt.pde.nested.split import Split
+from backtilt.pde.nested.split import Centre, Split
 from backtilt.pde.run import Run
 from backtilt.pde.study import Study
 
@@ -48,7 +48,7 @@ def main() -> None:
     options = parser.parse_args()
     for dim in options.dims:
         study = Study(allen_cahn(dim), Run(Tolerance(1e-3, 0, given=True), 1e9, seed=0))
-        hops = Hops(Split(study, steps=1), study.run, np.float32)
+        hops = Hops(Split(study, Centre.of(study), steps=1), study.run, np.float32)
         for level in options.levels:
             values, seconds = iterates(hops, level)
             spread = values.std(ddof=1) / values.mean()

@@ -16,6 +16,7 @@ from backtilt.pde.solution import GradientEstimate
 from backtilt.tally import Tally
 
 _GOAL, FAIR = 0.005, 0.012  # relative standard errors: worth a little work, and worth a lot
+_PLAIN_WORK = 2e7  # steps with no network are cheaper and noisier, so a poor gradient gets this many more
 
 
 class Route(Enum):
@@ -92,6 +93,7 @@ def estimate_gradient(
     if simulator.scheme.structure.jumps_inside:  # a jump near the start makes convergence slow and uneven
         order, caution, cells = 1, 1 / 2, max(cells, min(12, simulator.max_cells // RATIO))
     run, gain, work = simulator.run, 1 / (RATIO**order - 1), 0.0
+    most = budget if simulator.steers else budget + _PLAIN_WORK
     norm = lambda vector: np.linalg.norm(vector * scale)
 
     def pair(rng: np.random.Generator) -> Tally:
@@ -115,7 +117,7 @@ def estimate_gradient(
             continue
         noise = norm(error) / signal
         hopeful = noise < 0.3 or work < budget / 8 * (noise < 2)  # more paths cannot sharpen a gradient of zero
-        if room < 1 or not (hopeful and work < (budget if noise > FAIR else budget / 8 if noise > _GOAL else 0)):
+        if room < 1 or not (hopeful and work < (most if noise > FAIR else budget / 8 if noise > _GOAL else 0)):
             # Grids that should have been refined may be too coarse for the assumed order to hold.
             return value, QUANTILE * error + np.abs(change) * (3 if coarse else 1)
 

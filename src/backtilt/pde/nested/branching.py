@@ -5,22 +5,28 @@ data at the leaves is a sample of w with no bias, if its moments are finite: the
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.sobol import load_engine
 from backtilt.pde.nested.course import Course
 from backtilt.pde.nested.hops import Chance, Hops, Points
-from backtilt.pde.run import Unfit, Unsolvable
+from backtilt.pde.nested.split import Centre
+from backtilt.pde.run import Program, Unfit, Unsolvable
 from backtilt.pde.study import Study
 
 _MAX_PARTICLES = 1_000
 _MARGIN = 1.1  # the variance must last this much longer than the horizon, or its mean would settle too slowly
 _STEPS = 400
+_STARTS, _ENDS = 96, 32
 
 
 @dataclass(frozen=True)
@@ -34,36 +40,76 @@ class Branching:
             raise Unfit(self.name, "needs a driver without z or grad")
         if study.structure.degree_in_u == math.inf:
             raise Unfit(self.name, "needs a driver that is a polynomial in u, written with sums, products and powers")
-        Course(study, lambda hops, _: Forest(study, hops)).follow()
+        study.run.submit(load_engine)
+        for centre in _centres(study):
+            with suppress(InfiniteVariance):
+                return Course(study, centre, lambda hops, _: Forest(study, hops)).follow()
+        raise Unsolvable(
+            "the variance of a branching tree may be infinite at this horizon, whatever the rates of branching, so no "
+            "interval would hold. The PDE itself may be fine: use picard or deep, or shorten the horizon."
+        )
+
+
+class InfiniteVariance(Exception):
+    """No rates of branching are known to keep a tree's variance finite."""
+
+
+def _centres(study: Study) -> Iterator[Centre]:
+    """The guess is best while u stays near it. A stable state may do where it does not, as 0 does for u² − u."""
+    yield Centre.of(study)
+    problem, pilot = study.problem, study.scout.pilot
+    nodes = _nodes(study)
+    driver = lambda state, u: problem.f(jnp.asarray(problem.horizon / 2), state, u, jnp.zeros(problem.process.noises))
+    values = np.asarray(Program(jax.vmap(driver, (None, 0)))(pilot.states[KNOTS // 2].mean(axis=0), nodes))
+    if np.isfinite(values).all():
+        polynomial = np.polynomial.Polynomial.fit(nodes, values, len(nodes) - 1)
+        slope, roots = polynomial.deriv(), polynomial.roots()
+        for level in [*(root.real for root in roots if not root.imag and slope(root.real) < 0), 0.0]:
+            yield Centre(np.full(KNOTS, level), float(slope(level)))
+
+
+def _nodes(study: Study) -> np.ndarray:
+    """Chebyshev's, on the scale of the solution: as many as fix the driver's polynomial."""
+    count = max(int(study.structure.degree_in_u), 1) + 1
+    return np.polynomial.chebyshev.chebpts1(count) * (np.abs(study.scout.pilot.values).mean() or 1.0)
 
 
 class Forest:
     unbiased = True
 
     def __init__(self, study: Study, hops: Hops) -> None:
-        self._hops, split, pilot = hops, hops.split, study.scout.pilot
-        self._degree = degree = max(int(study.structure.degree_in_u), 1)
-        nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))
-        unit = float(np.abs(pilot.values).mean()) or 1.0
-        fit = np.linalg.inv(np.vander(nodes, increasing=True)) / unit ** np.arange(degree + 1)[:, None]
+        self._hops, split = hops, hops.split
+        nodes = _nodes(study)
+        self._degree, fit = len(nodes) - 1, np.linalg.inv(np.vander(nodes, increasing=True))
 
         def read(left: Array, state: Array) -> tuple[Array, Array]:
             """The data and the coefficients, which a polynomial's values at enough nodes give exactly."""
-            return split.data(state), fit @ jax.vmap(lambda w: split.residual(left, state.astype(float), w))(
-                unit * nodes
+            return split.data(state), jnp.dot(
+                fit, jax.vmap(lambda w: split.residual(left, state.astype(float), w))(nodes)
             )
 
         self._read = hops.plain(read)
         self._move = hops.noisy(lambda noises, left, state, time: split.hop(left, state, time, noises[0])[0])
-        # The pilot's paths, and the same drawn in and spread out, stand for all the places that particles reach.
-        centres = pilot.states.mean(axis=1, keepdims=True)
-        states = np.concatenate([centres + by * (pilot.states - centres)[:, :512] for by in (0.5, 1, 1.5)], axis=1)
-        shares = np.arange(KNOTS)[::-1, None] + study.run.generator().uniform(-0.5, 0.5, states.shape[:2])
-        lefts = np.clip(shares / (KNOTS - 1), 1e-9, 1) * study.problem.horizon
-        found = [self._read(left, rows.astype(hops.dtype)) for left, rows in zip(lefts, states, strict=True)]
-        largest = np.nanmax(np.abs(np.concatenate([coefficients for _, coefficients in found])), axis=0)
-        data = float(np.nanmax(np.abs(found[-1][0])))
-        self._rates, self._particles = choose_rates(data, largest, split.rate, study.problem.horizon)
+        self._rates, self._particles = choose_rates(*self._bounds(study), split.rate, study.problem.horizon)
+
+    def _bounds(self, study: Study) -> tuple[np.ndarray, np.ndarray]:
+        """The greatest mean square of the data, from anywhere with a knot's time left; and the greatest |aₖ|.
+
+        The pilot's paths, and the same drawn in and spread out, stand for all the places that particles reach.
+        """
+        paths, horizon, chance = study.scout.pilot.states[::-1], study.problem.horizon, Chance(study.run.generator(), 1)
+        centres = paths.mean(axis=1, keepdims=True)
+        places = np.stack([centres + by * (paths - centres)[:, :512] for by in (0.5, 1, 1.5)], axis=2)
+        places = places.reshape(KNOTS, -1, paths.shape[-1]).astype(self._hops.dtype)
+        lefts = np.arange(KNOTS)[:, None] + chance.rng.uniform(-0.5, 0.5, places.shape[:2])
+        lefts = np.clip(lefts / (KNOTS - 1), 1e-9, 1) * horizon
+        data, coefficients = self._read(lefts.ravel(), places.reshape(lefts.size, -1))
+        squares = np.full(KNOTS, np.nanmax(data[: places.shape[1]] ** 2), float)
+        for knot in range(1, KNOTS - 1, 2) if self._degree > 1 else ():
+            starts = Points(np.full(_STARTS, horizon * knot / (KNOTS - 1)), places[knot, :_STARTS]).repeat(_ENDS)
+            data = self._read(starts.left, self._move(chance, *starts, starts.left))[0]
+            squares[knot:] = np.fmin(squares[knot - 1], (data**2).reshape(_STARTS, _ENDS).mean(axis=1).max())
+        return squares, np.nanmax(np.abs(coefficients), axis=0)
 
     def cost(self, level: int) -> float:
         return 4 * self._degree * self._particles
@@ -95,32 +141,36 @@ class Forest:
         return products
 
 
-def choose_rates(data: float, coefficients: np.ndarray, rate: float, horizon: float) -> tuple[np.ndarray, float]:
+@np.errstate(all="ignore")  # a moment that overflows is infinite
+def choose_rates(
+    squares: np.ndarray, coefficients: np.ndarray, rate: float, horizon: float
+) -> tuple[np.ndarray, float]:
     """The rₖ with the least variance for their work, and the particles that a tree then has on average.
 
-    Given bounds on the data and on each |aₖ|, a tree's second moment is at most v, where v(0) = data² and
+    A tree's second moment solves the PDE with the data squared and the driver (2λ + Σrₖ) v + Σ aₖ² vᵏ / rₖ. Let V bound
+    the solution without the terms k ≥ 2, from the bounds `squares` at even times. Then hV bounds it all, where
 
-        v′ = (2λ + Σrₖ) v + Σ aₖ² vᵏ / rₖ.
+        h′ = Σ aₖ² hᵏ Vᵏ⁻¹ / rₖ over k ≥ 2,   h(0) = 1.
 
     At any one v the best rₖ is |aₖ| v^{(k−1)/2}, so those are tried for a range of v.
     """
-    unit = data + coefficients[0] * horizon or 1.0
-    powers, lasting = np.arange(len(coefficients)), _MARGIN * horizon
+    unit = math.sqrt(squares[0]) + coefficients[0] * horizon or 1.0
+    exprel = lambda x: np.where(x == 0, 1, np.expm1(x) / x)
+    powers, step = np.arange(len(coefficients)), _MARGIN * horizon / _STEPS
     scaled = coefficients * unit ** (powers - 1.0)
     levels = np.geomspace(1e-2, 1e2 * math.exp(max(rate * horizon, 0)), 80)[:, None]
     rates = np.maximum(scaled * levels ** (powers - 1), 0.005 / horizon)  # a term may be larger where none was seen
-    moments, step = np.full(len(levels), (data / unit) ** 2), lasting / _STEPS
-    exponents = (2 * rate + rates.sum(axis=1) + scaled[1] ** 2 / rates[:, 1]) * step / 2
-    slope = lambda v: (scaled**2 * (powers != 1) / rates * v[:, None] ** powers).sum(axis=1)
-    for _ in range(_STEPS):
-        moments = moments * np.exp(exponents)
-        moments = (moments + step * slope(moments + step / 2 * slope(moments))) * np.exp(exponents)
+    terms, times = scaled**2 / rates, (np.arange(_STEPS)[:, None] + 0.5) * step
+    exponents = (2 * rate + rates.sum(axis=1) + terms[:, 1]) * times
+    data = squares[np.minimum(times / horizon * (len(squares) - 1), len(squares) - 1).astype(int)] / unit**2
+    slope = lambda h, linear: h * (terms[:, 2:] * (h * linear)[:, None] ** powers[1:-1]).sum(axis=1)
+    factor = np.ones(len(levels))
+    for linear in data * np.exp(exponents) + terms[:, 0] * times * exprel(exponents):
+        factor = factor + step * slope(factor + step / 2 * slope(factor, linear), linear)
+    moments = factor * linear
     growth = rates @ (powers - 1) * horizon
-    particles = 1 + rates @ powers * horizon * np.where(growth == 0, 1, np.expm1(growth) / growth)
+    particles = 1 + rates @ powers * horizon * exprel(growth)
     costs = np.where(np.isfinite(moments) & (particles < _MAX_PARTICLES), moments * particles, np.inf)
     if not np.isfinite(costs[best := np.argmin(costs)]):
-        raise Unsolvable(
-            "the variance of a branching tree may be infinite at this horizon, whatever the rates of branching, so no "
-            "interval would hold. The PDE itself may be fine: use picard or deep, or shorten the horizon."
-        )
+        raise InfiniteVariance
     return rates[best], float(particles[best])

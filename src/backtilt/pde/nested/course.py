@@ -12,16 +12,15 @@ from backtilt.pde.estimator.forecast import Forecast
 from backtilt.pde.estimator.gradient import FAIR, interval_in_x
 from backtilt.pde.estimator.paths import RATIO, Precision, batch_size, width
 from backtilt.pde.estimator.plain import KNOTS
-from backtilt.pde.estimator.sobol import load_engine
 from backtilt.pde.nested.hops import Hops
 from backtilt.pde.nested.levels import Level, Levels, MakeCorrector
-from backtilt.pde.nested.split import Split
+from backtilt.pde.nested.split import Centre, Split
 from backtilt.pde.study import Study
 
 _LEAST_LEVELS = 3
 #: Noise that a kink in the driver turns into bias falls only by this factor a level.
 _SLOWEST_SURE_RATIO = 0.5
-_MAX_SWELLING = 10
+_MAX_SWELLING, _MAX_SCATTER = 10, 1000  # of a level and of the first, beside the solution's size
 _MAX_ENTRIES = 50_000_000
 #: Seconds of work that a doubt which more paths might clear is worth, and that the gradient is.
 _PATIENCE = 4.0
@@ -32,16 +31,15 @@ _PASSABLE = 0.02
 class Course:
     """`corrector` makes the method's own part, anew for each precision and number of steps."""
 
-    def __init__(self, study: Study, corrector: MakeCorrector) -> None:
-        self._study, self._corrector, self.run = study, corrector, study.run
-        self.run.submit(load_engine)
+    def __init__(self, study: Study, centre: Centre, corrector: MakeCorrector) -> None:
+        self._study, self._centre, self._corrector, self.run = study, centre, corrector, study.run
         self._pilot, self._discarded, self._pace = study.scout.pilot, 0.0, 1.0
         coarsest = 2 if self._pilot.substeps == 1 else (KNOTS - 1) * self._pilot.substeps
         self._begin(self._pilot.dtype, 1 if study.problem.process.exact else RATIO**2 * coarsest)
 
     def _begin(self, dtype: Precision, steps: int) -> None:
         self.run.activity = "estimating"
-        self._hops = Hops(Split(self._study, steps), self.run, dtype)
+        self._hops = Hops(Split(self._study, self._centre, steps), self.run, dtype)
         self._levels = Levels(self._study, self._hops, self._corrector)
         self._unbiased = self._levels.corrector.unbiased
         self._timed(self._levels.deepen)
@@ -68,7 +66,7 @@ class Course:
     @property
     def _size(self) -> float:
         """The value without its cancellations."""
-        return float(np.abs(self._pilot.values[0]).mean())
+        return min(float(np.abs(self._pilot.values[0]).mean()), abs(self._value) + self._pilot.spread)
 
     @property
     def _step(self) -> StepError:
@@ -94,7 +92,9 @@ class Course:
     def _swollen(self) -> bool:
         """Whether some level dwarfs the solution. Later ones may be small, but only by chance or by cancelling it."""
         first, *rest = (level.size for level in self._levels.all)
-        return not self._unbiased and max(rest) > _MAX_SWELLING * max(first, self._size, self._pilot.spread)
+        return not self._unbiased and max(rest) > _MAX_SWELLING * max(
+            first, float(np.abs(self._pilot.values[0]).mean())
+        )
 
     @property
     def _parts(self) -> Parts:
@@ -122,6 +122,8 @@ class Course:
             return Doubt.LEVELS
         if self._step.diverging and parts.time_step > 0.3 * matters:
             return Doubt.STEP
+        if self._levels.all[0].size > _MAX_SCATTER * (abs(self._value) + self._pilot.spread + self._rounding):
+            return Doubt.TAIL
         return self._levels.reach.doubt(self._value, matters, tallies[0].count, tallies)
 
     def _report(self) -> Estimate:

@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from backtilt.pde.estimator.sobol import REPLICATES
+from backtilt.pde.estimator.sobol import REPLICATES, load_engine
 from backtilt.pde.nested.course import Course
 from backtilt.pde.nested.hops import Chance, Hops, Points
-from backtilt.pde.nested.split import Noise, Sample
+from backtilt.pde.nested.split import Centre, Noise, Sample
 from backtilt.pde.run import Unfit
 from backtilt.pde.study import Study
 
@@ -30,9 +30,10 @@ class Picard:
     name: ClassVar[str] = "picard"
 
     def solve(self, study: Study) -> None:
+        study.run.submit(load_engine)
         if "z" in study.structure.driver.uses and not (study.problem.process.exact or study.scout.pilot.invertible):
             raise Unfit(self.name, "cannot sample z for a diffusion whose volatility is singular")
-        Course(study, Iterates).follow()
+        Course(study, Centre.of(study), Iterates).follow()
 
 
 class Iterates:

@@ -8,6 +8,7 @@ along paths with the extra drift σb. That holds for any ū, λ and b: a poor ch
 Every function here is for one path, and times are counted as what is `left` until the horizon.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -35,23 +36,31 @@ class Noise(NamedTuple):
     merge: Array
 
 
-def _growth(values: np.ndarray) -> float:
-    """The logarithm of the factor by which the driver spreads the data. It is less than its slope says if it saturates."""
-    start, end = values[0].std(), values[-1].std()
-    return min(float(np.log(start / end)), _MAX_GROWTH) if start > 0 and end > 0 else _MAX_GROWTH
+class Centre(NamedTuple):
+    """The guess ū at the pilot's times, and the rate λ."""
+
+    guesses: np.ndarray
+    rate: float
+
+    @classmethod
+    def of(cls, study: Study) -> "Centre":
+        """A driver that saturates spreads the data by less than its mean slope says."""
+        pilot = study.scout.pilot
+        start, end = pilot.values[0].std(), pilot.values[-1].std()
+        growth = max(math.log(start / end), 0) if start > 0 and end > 0 else math.inf
+        return cls(pilot.values.mean(axis=1), min(pilot.rate, growth / study.problem.horizon))
 
 
 class Split:
     """`steps` is the finest number of steps in a hop: 1 for a process that is sampled exactly."""
 
-    def __init__(self, study: Study, steps: int) -> None:
-        self.problem, self.steps, pilot = study.problem, steps, study.scout.pilot
-        self.uses = study.structure.driver.uses
-        self.rate = min(pilot.rate, max(_growth(pilot.values), 0) / self.problem.horizon)
+    def __init__(self, study: Study, centre: Centre, steps: int) -> None:
+        self.problem, self.steps, self.uses = study.problem, steps, study.structure.driver.uses
+        self.rate = min(centre.rate, _MAX_GROWTH / self.problem.horizon)
         pulled_back = isinstance(self.problem.process, OrnsteinUhlenbeck)  # its exact step takes no further drift
-        self._steering = pilot.steering * (not pulled_back)
+        self._steering = study.scout.pilot.steering * (not pulled_back)
         basis = np.stack(self._basis(np, np.linspace(self.problem.horizon, 0, KNOTS)), axis=1)
-        self._weights = np.linalg.lstsq(basis, pilot.values.mean(axis=1), rcond=1e-7)[0]
+        self._weights = np.linalg.lstsq(basis, centre.guesses, rcond=1e-7)[0]
         self.start_guess = float(basis[0] @ self._weights)
 
     def _basis(self, xp: Any, left: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The deep method against closed forms. A value may miss its 95% interval, but not by another half-width."""
+"""The deep method against closed forms."""
 
 import json
 import math
@@ -9,35 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.integrate import quad
-from scipy.stats import binom, chi2, norm
+from scipy.stats import norm
 
 import backtilt as bt
+from tests.pde.known import check, check_coverage, exact_hjb, exact_wave, wave
 
 deep = partial(bt.solve, method="deep")
-SLOPE = np.array([0.6, -0.8, 0.0])
-
-
-def wave(x0=(0.2, -0.4, 1.0)):
-    """Burgers' equation with the solution sigmoid(t + SLOPE·x)."""
-    terminal = lambda x: jax.nn.sigmoid(1 + SLOPE @ x)
-    return bt.PDE(bt.Brownian(x0), 1.0, terminal=terminal, driver=lambda u, z: (u - 1.5) * (SLOPE @ z))
-
-
-def exact_wave(t, x):
-    u = 1 / (1 + np.exp(-t - x @ SLOPE))
-    return u, (u * (1 - u))[..., None] * SLOPE
-
-
-def check(solution, truth, gradient=None, rtol=1e-3):
-    estimate = solution.estimate
-    assert estimate.status == "converged"
-    assert estimate.half_width <= rtol * abs(estimate.value)
-    assert abs(estimate.value - truth) <= 2 * estimate.half_width
-    if gradient is not None:
-        found = solution.gradient_estimate
-        assert (np.abs(found.value - gradient) <= found.high - found.low).all()
-        assert np.linalg.norm(found.value - gradient) < 0.04 * np.linalg.norm(gradient)
 
 
 @pytest.fixture(scope="module")
@@ -78,11 +55,8 @@ def test_one_seed_gives_one_answer(solved):
 
 
 def test_intervals_cover_over_seeds():
-    truth = exact_wave(0, wave().process.x0)[0]
     estimates = [deep(wave(), rtol=1e-2, seed=seed).estimate for seed in range(1, 13)]
-    offsets = np.array([(estimate.value - truth) / estimate.half_width for estimate in estimates])
-    assert binom.sf(np.sum(np.abs(offsets) > 1) - 1, len(offsets), 0.05) > 0.01
-    assert 0.1 < offsets.std() < 0.8  # neither the same answer each time, nor a needlessly wide interval
+    check_coverage(estimates, exact_wave(0, wave().process.x0)[0])
 
 
 def test_a_limit_gives_a_wider_interval_that_holds():
@@ -105,9 +79,7 @@ def test_an_interruption_carries_what_was_known():
 
 @pytest.mark.slow
 def test_strong_control_in_100_dimensions():
-    density = lambda s: math.exp(chi2.logpdf(s, 100) - 30 * math.log((0.5 + s) / 50))
-    truth = math.log(50) - math.log(quad(density, 0, 300, points=[40])[0]) / 30
-    check(deep(bt.read_problem("hjb", lam=30)), truth)
+    check(deep(bt.read_problem("hjb", lam=30)), exact_hjb(30))
 
 
 def test_the_forward_form_runs_every_clock_forward():
