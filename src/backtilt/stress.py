@@ -119,7 +119,10 @@ def _ball(ball: Any) -> Ball:
 
 
 def _is_problem(model: Any) -> bool:
-    """Asked without importing JAX: if the class is not loaded, nothing is one."""
+    """Asked without importing JAX: if the class is not loaded, nothing is one. Refuses one with no noise."""
+    first_order = sys.modules.get("backtilt.pde.hamilton_jacobi")
+    if first_order and isinstance(model, first_order.HamiltonJacobi):
+        raise InputError("model", f"{first_order.NO_NOISE} Use solve.")
     return isinstance(model, getattr(sys.modules.get("backtilt.pde.problem"), "PDE", ()))
 
 

@@ -19,6 +19,8 @@ KINDS = {
 _SIZES = ("dim", "horizon")
 _TABLES = ("parameters", "definitions", "process", "equation")
 _EQUATION = ("terminal", "initial", "driver", "discount")
+FIRST_ORDER = "hamilton-jacobi"
+_FIRST_ORDER_KEYS = {"hamiltonian": '"norm(p)"', "initial": '"sum(x**2) / 2"', "x0": "1.0"}
 #: The table of each key that has one.
 HOMES = {key: "process" for keys in KINDS.values() for key in keys} | dict.fromkeys(_EQUATION, "equation")
 _AT_THE_TOP = "belongs at the top of the file, before any table."
@@ -26,12 +28,13 @@ _USE_BOUND = "There is no equation to solve: use `backtilt bound` for its model-
 _UNSUPPORTED = {
     "region": "Problems are solved at one point, x0. Remove the table.",
     "domain": "Problems are posed on the whole space, with no boundary.",
-    "hamilton-jacobi": "A problem needs noise: give a [process] and an [equation].",
 }
 
 
 @dataclass(frozen=True)
 class Document:
+    """For a `[hamilton-jacobi]`, `kind` is that name and `equation` holds its keys."""
+
     dim: int
     horizon: Entry
     kind: str
@@ -54,11 +57,18 @@ def open_problem(name: str) -> tuple[Path, dict[str, Any]]:
 
 def read_document(path: Path, data: dict[str, Any], settings: Mapping[str, Any], max_dim: int) -> Document:
     _check_top(data)
-    kind = _check_process(data["process"])
-    _check_keys("equation", data["equation"], _EQUATION)
-    del data["process"]["kind"]
+    if FIRST_ORDER in data:
+        _check_first_order(data)
+        kind = equation = FIRST_ORDER
+    else:
+        for name in ("process", "equation"):
+            if name not in data:
+                raise InputError(f"[{name}]", "is missing. `backtilt examples hjb` prints a file to start from.")
+        kind, equation = _check_process(data["process"]), "equation"
+        _check_keys("equation", data["equation"], _EQUATION)
+        del data["process"]["kind"]
     contents = Contents(path, data, settings, _SIZES)
-    tables = {table: contents.table(table) for table in _TABLES}
+    tables = {table: contents.table(equation if table == "equation" else table) for table in _TABLES}
     return Document(contents.dim(max_dim), contents.size("horizon"), kind, **tables)
 
 
@@ -66,16 +76,28 @@ def _check_top(data: dict[str, Any]) -> None:
     for name, advice in _UNSUPPORTED.items():
         if name in data:
             raise InputError(f"[{name}]", f"is not supported. {advice}")
-    require_tables(data, _TABLES)
-    _check_keys(None, data, (*_SIZES, *_TABLES, *MODELS))
+    require_tables(data, (*_TABLES, FIRST_ORDER))
+    _check_keys(None, data, (*_SIZES, *_TABLES, FIRST_ORDER, *MODELS))
     for name, example in {"dim": 100, "horizon": 1.0}.items():
         if name in data.get("parameters", ()):
             raise InputError(f"[parameters] {name}", _AT_THE_TOP)
         if name not in data:
             raise InputError(name, f"is missing. Add a line such as {name} = {example} before the first table.")
+
+
+def _check_first_order(data: dict[str, Any]) -> None:
     for name in ("process", "equation"):
-        if name not in data:
-            raise InputError(f"[{name}]", "is missing. `backtilt examples hjb` prints a file to start from.")
+        if name in data:
+            raise InputError(
+                f"[{name}]", f"does not go with [{FIRST_ORDER}], which poses the whole problem. Remove one."
+            )
+    for key in data[FIRST_ORDER]:
+        if key not in _FIRST_ORDER_KEYS:
+            unknown = f"is unknown. {suggest(key, _FIRST_ORDER_KEYS)}"
+            raise InputError(f"[{FIRST_ORDER}] {key}", _AT_THE_TOP if key in _SIZES else unknown)
+    for key, example in _FIRST_ORDER_KEYS.items():
+        if key not in data[FIRST_ORDER]:
+            raise InputError(f"[{FIRST_ORDER}] {key}", f"is missing. Add a line such as {key} = {example}.")
 
 
 def _check_process(process: dict[str, Any]) -> str:
@@ -102,6 +124,8 @@ def _check_keys(table: str | None, data: dict[str, Any], known: Collection[str])
             key = f"[{table}] {name}"
         else:
             key = f"[{name}]" if isinstance(value, dict) else f"{name} (before the first table)"
+        if name == "hamiltonian":
+            raise InputError(key, f"belongs under [{FIRST_ORDER}], which replaces [process] and [equation].")
         if name in HOMES:
             raise InputError(key, f"belongs under [{HOMES[name]}].")
         raise InputError(key, _AT_THE_TOP if name in _SIZES else f"is unknown. {suggest(name, known)}")

@@ -91,9 +91,12 @@ def read_model(
                 _refuse(for_tables | {"--drift": drift}, f"a {kind}")
                 return Source(*reader(path, data, settings, entry))
         _refuse(for_tables | {"--observable": observable}, "a problem file")
-        from backtilt.files.problems import build_problem  # imports JAX
+        from backtilt.files.problems import build_problem  # these import JAX
+        from backtilt.pde.hamilton_jacobi import NO_NOISE, HamiltonJacobi
 
         problem, names = build_problem(path, data, settings)
+        if isinstance(problem, HamiltonJacobi):
+            raise InputError("[hamilton-jacobi]", f"{NO_NOISE} Use `backtilt solve`.")
         dim = problem.process.dim
         other = None if drift is None else names.read(Entry("--drift", drift), {"t": (), "x": (dim,)})
     return Source(problem, f"a problem in {counted(dim, 'dimension')}, with horizon {problem.horizon:g}", other)

@@ -1,4 +1,4 @@
-"""A problem file becomes a `PDE`."""
+"""A problem file becomes a `PDE` or a `HamiltonJacobi`."""
 
 import math
 import os
@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from backtilt.errors import InputError, describe
-from backtilt.files.document import Document, open_problem, read_document
+from backtilt.files.document import FIRST_ORDER, Document, open_problem, read_document
 from backtilt.files.naming import naming
 from backtilt.formula import Entry, Namespace
 from backtilt.models.arguments import Shape, number, vector
 from backtilt.models.diffusions import MAX_DIM, Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
+from backtilt.pde.hamilton_jacobi import HamiltonJacobi
 from backtilt.pde.problem import PDE
+from backtilt.pde.solution import Problem
 
 _PROCESSES: dict[str, Any] = {
     "brownian": Brownian,
@@ -22,7 +24,7 @@ _PROCESSES: dict[str, Any] = {
 }
 
 
-def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> PDE:
+def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> Problem:
     """The problem in a TOML file, or the built-in example of that name.
 
     Args:
@@ -37,11 +39,13 @@ def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> PDE:
         return build_problem(*open_problem(name), settings)[0]
 
 
-def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any]) -> tuple[PDE, Namespace]:
+def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any]) -> tuple[Problem, Namespace]:
     """From a problem file's parsed text. The names serve to read further formulas."""
     document = read_document(path, data, settings, MAX_DIM)
     names = Namespace(document.dim, document.horizon, document.parameters, document.definitions)
     horizon = _horizon(names.read(Entry("horizon", "T")))
+    if document.kind == FIRST_ORDER:
+        return _first_order(document, names, horizon), names
     process = _process(document, names)
     point: dict[str, Shape] = {"x": (document.dim,)}
     place = {"t": (), **point}
@@ -51,6 +55,18 @@ def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any])
     functions = {key: names.read(entry, offered[key], **times.get(key, {})) for key, entry in document.equation.items()}
     names.check(everything)
     return PDE(process, horizon, **functions), names
+
+
+def _first_order(document: Document, names: Namespace, horizon: float) -> HamiltonJacobi:
+    entries, shape = document.equation, (document.dim,)
+    hamiltonian = names.read(entries["hamiltonian"], {"p": shape})
+    initial = names.read(entries["initial"], {"x": shape}, t=0.0)
+    x0 = names.read(entries["x0"])
+    names.check({"t": (), "x": shape, "p": shape})
+    try:
+        return HamiltonJacobi(vector("x0", x0, document.dim), horizon, hamiltonian=hamiltonian, initial=initial)
+    except InputError as error:
+        raise InputError(entries[error.key].key if error.key in entries else error.key, error.problem) from None
 
 
 def _horizon(value: Any) -> float:

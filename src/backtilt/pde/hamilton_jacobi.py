@@ -8,9 +8,18 @@ from backtilt.models.arguments import number
 from backtilt.models.diffusions import starting_point
 from backtilt.models.functions import Function
 
+NO_NOISE = "is a first-order equation, with no noise, so it has no random model to bound."
+
 
 class HamiltonJacobi:
-    """φ_t + H(∇φ) = 0 with φ(0, x) = J(x), in the viscosity sense. The answer is φ(horizon, x0)."""
+    """φ_t + H(∇φ) = 0 with φ(0, x) = J(x), in the viscosity sense. The answer is φ(horizon, x0).
+
+    Args:
+        x0: the point, whose length is the dimension.
+        horizon: the time.
+        hamiltonian: H, a function of one vector p, in `jax.numpy`.
+        initial: J, a function of one point x.
+    """
 
     forward = True
 

@@ -1,13 +1,86 @@
-from dataclasses import dataclass
-from typing import ClassVar
+"""The method: prove convexity, then close in on φ(horizon, x0) from both sides."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from backtilt.estimate import Estimate, Parts, Tolerance
 from backtilt.pde.hamilton_jacobi import HamiltonJacobi
-from backtilt.pde.run import Run
+from backtilt.pde.hopf.algebra import Unproved
+from backtilt.pde.hopf.convexity import convex_pieces
+from backtilt.pde.hopf.envelope import Envelope
+from backtilt.pde.hopf.gradient import gradient_at
+from backtilt.pde.hopf.pieces import Piece
+from backtilt.pde.hopf.splitting import Bounds
+from backtilt.pde.hopf.surface import Surface
+from backtilt.pde.hopf.tracing import expression
+from backtilt.pde.run import Run, Unfit
+
+#: The rounds spent on reaching rounding, for the gradient's sake, and the most spent on reaching the tolerance.
+_POLISH, _ROUNDS = 400, 20_000
 
 
 @dataclass(frozen=True)
 class Hopf:
+    """Hopf's formula bounds φ from below and Lax-Oleinik's from above, and the interval is the gap between them."""
+
     name: ClassVar[str] = "hopf"
 
     def solve(self, problem: HamiltonJacobi, run: Run) -> None:
-        raise NotImplementedError
+        run.activity = "proving convexity"
+        envelope = self._envelope(problem)
+        run.activity, run.surface = "optimising", Surface(envelope, run.tolerance)
+
+        def report(found: Bounds) -> bool:
+            run.estimate, run.allowed = _estimate(found, envelope.sign, run.tolerance)
+            return run.estimate.status == "converged"
+
+        def go_on(rounds: int, found: Bounds) -> bool:
+            run.check()
+            return rounds < (_POLISH if report(found) else _ROUNDS) and run.seconds < run.deadline
+
+        def in_time() -> bool:
+            run.check()
+            return run.remaining > 0
+
+        found = envelope.enclose(np.array([problem.horizon]), problem.x0[None], lambda _: np.zeros(1), go_on)
+        report(found.whole)
+        run.activity = "bounding the gradient"
+        run.gradient = gradient_at(envelope, problem.horizon, problem.x0, found, in_time)
+
+    def _envelope(self, problem: HamiltonJacobi) -> Envelope:
+        """−φ solves the equation with −J and −H(−p), which serves for maxima of concave pieces."""
+        data, hamiltonian, dim = problem.data, problem.hamiltonian, problem.dim
+
+        def signed(sign: int) -> Envelope:
+            starts = self._pieces(data.key, lambda x: sign * data(x=x), dim)
+            return Envelope(starts, self._pieces(hamiltonian.key, lambda p: sign * hamiltonian(p=sign * p), dim), sign)
+
+        try:
+            return signed(1)
+        except Unfit:
+            with suppress(Unfit):
+                return signed(-1)
+            raise
+
+    def _pieces(self, key: str, function: Callable[[Any], Any], dim: int) -> list[Piece]:
+        try:
+            return [Piece(piece, dim) for piece in convex_pieces(expression(function, dim))]
+        except Unproved as error:
+            needs = f"needs `{key}` to be convex or a minimum of convex pieces"
+            raise Unfit(self.name, f"{needs}, and cannot prove that: it {error}") from None
+
+
+def _estimate(found: Bounds, sign: int, tolerance: Tolerance) -> tuple[Estimate, float | None]:
+    """The estimate, and the half-width allowed."""
+    value, half = sign * found.middle.item() + 0.0, found.width.item() / 2
+    if not 0 <= half < np.inf:
+        return Estimate.unreliable("the formulas overflow near x0. Rescale the problem."), None
+    rounding = min(found.rounding.item(), half)
+    allowed, note = tolerance.at(value, found.size.item())
+    if not tolerance.given and allowed < half and abs(value) <= half and found.resolved.item():
+        allowed, note = half, f"The answer is 0 to within rounding, so atol = {half:.3g} was used."
+    return Estimate.around(value, Parts(optimisation=half - rounding, rounding=rounding), allowed, note), allowed

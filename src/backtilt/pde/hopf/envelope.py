@@ -1,0 +1,69 @@
+"""The solution as the least, over J's convex pieces, of the greatest, over H's, of their own solutions.
+
+That is exact if J or H has one piece. Otherwise the comparison principle puts φ between max-min and min-max.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import count, product
+from typing import NamedTuple
+
+import numpy as np
+
+from backtilt.pde.hopf.atoms import Array
+from backtilt.pde.hopf.pieces import Piece
+from backtilt.pde.hopf.splitting import Bounds, Splitting
+
+#: Points are taken in chunks whose arrays have about this many entries, and so stay in the processor's cache.
+_ENTRIES = 2**14
+_DENSE_ENTRIES = 2**20
+
+
+class Enclosure(NamedTuple):
+    """Bounds on φ, and on each pair's solution along a first axis. `active` marks the pairs that may give φ."""
+
+    whole: Bounds
+    pairs: Bounds
+    active: Array
+
+
+class Envelope:
+    """φ is `sign` times the solution for these pieces."""
+
+    def __init__(self, data: list[Piece], hamiltonians: list[Piece], sign: int = 1) -> None:
+        self.pairs, self.sign = list(product(data, hamiltonians)), sign
+        self._shape = len(data), len(hamiltonians), -1
+        pieces = data + hamiltonians
+        longest = max(max(piece.unknowns, piece.height) for piece in pieces)
+        largest = max(1 if piece.separable else piece.unknowns**2 for piece in pieces)
+        self._chunk = max(1, min(_ENTRIES // longest, _DENSE_ENTRIES // largest))
+
+    def chunks(self, points: int) -> Iterator[slice]:
+        return (slice(start, start + self._chunk) for start in range(0, points, self._chunk))
+
+    def enclose(
+        self, times: Array, points: Array, wanted: Callable[[Bounds], Array], go_on: Callable[[int, Bounds], bool]
+    ) -> Enclosure:
+        """Narrow the bounds to the `wanted` widths or to rounding, while `go_on` allows, given the rounds done."""
+        best = Bounds.unknown(len(self.pairs), *points.shape)
+        work = {j: (Splitting(*pair, times, points), np.arange(len(points))) for j, pair in enumerate(self.pairs)}
+        for rounds in count(1):
+            for j, (splitting, rows) in work.items():
+                splitting.advance()
+                best.improve(j, rows, splitting.bounds())
+            found = self._combine(best)
+            busy = found.active & ~best.resolved & ~(found.whole.width <= wanted(found.whole))
+            for j, (splitting, rows) in list(work.items()):
+                if not (kept := busy[j, rows]).any():
+                    del work[j]
+                elif not kept.all():
+                    splitting.keep(kept)
+                    work[j] = splitting, rows[kept]
+            if not work or not go_on(rounds, found.whole):
+                break
+        return found
+
+    def _combine(self, pairs: Bounds) -> Enclosure:
+        low, high = pairs.low.reshape(self._shape).min(0).max(0), pairs.high.reshape(self._shape).max(1).min(0)
+        chosen = (pairs.low == low).argmax(0), np.arange(len(low))
+        whole = Bounds(low, high, *(field[chosen] for field in pairs[2:]))
+        return Enclosure(whole, pairs, (pairs.low <= high) & (pairs.high >= low))

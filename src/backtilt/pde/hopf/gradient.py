@@ -1,0 +1,67 @@
+"""∇φ at one point, with an interval that holds every one-sided slope."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from backtilt.pde.hopf.atoms import Array
+from backtilt.pde.hopf.envelope import Enclosure, Envelope
+from backtilt.pde.hopf.pieces import Piece
+from backtilt.pde.hopf.splitting import Bounds
+from backtilt.pde.solution import GradientEstimate
+
+#: An interval wider than this share of the slopes nearby is taken for a kink.
+_KINK = 2e-3
+_STEPS = 1e-2, 1e-6, 1e-4, 1e-8, 1e-10
+_ROUNDS = 200
+#: Difference quotients cost 2·d more solutions each.
+_MAX_DIFFERENCED = 1_000
+
+
+def gradient_at(
+    envelope: Envelope, t: float, x: Array, found: Enclosure, in_time: Callable[[], bool]
+) -> GradientEstimate | None:
+    """None at a kink, or if the bounds are too wide to rule one out."""
+    active = np.flatnonzero(found.active[:, 0])
+    if not found.whole.width[0] <= found.pairs.width[active, 0].sum() < np.inf:  # between max-min and min-max
+        return None
+    slope, radius, allowed = found.whole.slope[0], np.zeros(len(x)), 0.0
+    for j in active:
+        own = Bounds(*(field[j, 0] for field in found.pairs))
+        spread, slack = _spread(*envelope.pairs[j], t, x, own, in_time)
+        radius, allowed = np.maximum(radius, spread + np.abs(own.slope - slope)), max(allowed, slack)
+    if not radius.max() <= allowed < np.inf:
+        return None
+    value = envelope.sign * slope + 0.0
+    return GradientEstimate(value, value - radius, value + radius)
+
+
+def _spread(
+    data: Piece, hamiltonian: Piece, t: float, x: Array, own: Bounds, in_time: Callable[[], bool]
+) -> tuple[Array, float]:
+    """How far one pair's slopes can be from `own.slope`, and the most that would pass for a gradient.
+
+    The pair's solution is convex, so its slopes lie between its difference quotients. If its curvature is at most
+    L, they are also within √(2·L·gap) of the slope that gives the lower bound.
+    """
+    length, steepest = float(np.abs(x).max()) or 1.0, float(np.abs(own.slope).max())
+    curvature = min(data.most_curvature, np.divide(1, t * hamiltonian.least_curvature))
+    if curvature < np.inf:
+        radius = np.sqrt(2 * curvature * own.width) + 8 * np.spacing(steepest)
+        return np.full(len(x), radius), float(2 * radius if own.resolved else _KINK * steepest)
+    pair, radii, allowed = Envelope([data], [hamiltonian]), np.full(len(x), np.inf), _KINK * steepest
+    for share in _STEPS if len(x) <= _MAX_DIFFERENCED else ():
+        step = share * length
+        shifted = x + step * np.concatenate([np.eye(len(x)), -np.eye(len(x))])
+        moves, highs = (shifted - x).sum(1), np.full(len(shifted), np.inf)
+        for chunk in pair.chunks(len(shifted)):
+            if in_time():
+                times, go_on = np.full(len(moves[chunk]), t), lambda rounds, _: rounds < _ROUNDS and in_time()
+                highs[chunk] = pair.enclose(times, shifted[chunk], lambda _: np.zeros(1), go_on).whole.high
+        excess = (highs - own.low - moves * np.tile(own.slope, 2)) / np.abs(moves)
+        radii = np.minimum(radii, np.abs(excess).reshape(2, -1).max(0))
+        if share == _STEPS[0]:  # where the slope is 0, the scale comes from further off
+            allowed = max(allowed, _KINK * radii.max(), 10 * float(own.resolution) / step)
+        if radii.max() <= allowed / 20:
+            break
+    return radii, allowed

@@ -1,0 +1,186 @@
+"""A convex piece as arrays: its values, and affine functions that lie below it, at many points at once."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from backtilt.pde.hopf.algebra import MAX_DENSE, ONE, Node, Sum, Unproved, matrix
+from backtilt.pde.hopf.atoms import Array, Atom, Norm, Squared, atom
+
+
+class Affine:
+    """Rows A·y + b for points y in rows, from a sparse matrix whose last column is b."""
+
+    def __init__(self, rows: Any) -> None:
+        self.sparse, self.offset = rows[:, :-1], rows[:, [-1]].toarray().ravel()
+        entries = self.sparse.shape[0] * self.sparse.shape[1]
+        self.matrix = self.sparse.toarray() if entries < max(5_000, 8 * self.sparse.nnz) else self.sparse
+        self._transposed, self._sizes = self.matrix.T, abs(self.matrix).T
+
+    def __call__(self, points: Array) -> Array:
+        return self._times(points, self._transposed) + self.offset
+
+    def pull(self, slopes: Array) -> Array:
+        return self._times(slopes, self.matrix)
+
+    def size(self, points: Array) -> Array:
+        """What the rows would be if nothing cancelled."""
+        return self._times(np.abs(points), self._sizes) + np.abs(self.offset)
+
+    @staticmethod
+    def _times(rows: Array, by: Any) -> Array:
+        return rows @ by if isinstance(by, np.ndarray) else (by.T @ rows.T).T
+
+
+@dataclass(frozen=True)
+class Block:
+    """Like atoms, handled together. `rows` is the place of their arguments among all of the piece's.
+
+    Outer atoms have `weights`. Each nested one has an unknown that stands for it, in `columns`, with a row in `tops`.
+    """
+
+    atom: Atom
+    arguments: Affine
+    width: int
+    rows: slice
+    #: The least slope allowed in each argument: 0 where it is not affine.
+    least: Array
+    weights: Array | None
+    columns: slice
+    tops: slice
+
+    def grouped(self, entries: Array) -> Array:
+        return entries.reshape(len(entries), -1, self.width)
+
+
+class Piece:
+    """A convex sum of atoms. Its unknowns are the `dim` coordinates and then the nested atoms' values."""
+
+    def __init__(self, value: Sum, dim: int) -> None:
+        nested, outer = _like_atoms(value)
+        inner = [key for group in nested for key in group]
+        columns = {key: j for j, key in enumerate([*range(dim), *inner, ONE])}
+        self.dim, self.unknowns, self.blocks = dim, dim + len(inner), []
+        parts, widths, column, row = [matrix([], columns)], [], dim, 0
+        for index, group in enumerate(nested + outer):
+            arguments = [argument for key in group for argument in key.arguments]
+            stand_ins = [Sum({key: 1.0}) for key in group] if index < len(nested) else []
+            parts += [matrix(arguments, columns), matrix(stand_ins, columns)]
+            first, middle, end = group[0], row + len(arguments), row + len(arguments) + len(stand_ins)
+            block = Block(
+                atom(first.kind, first.power, first.order),
+                Affine(parts[-2]),
+                len(first.arguments),
+                slice(row, middle),
+                np.array([0 if argument.nodes else -np.inf for argument in arguments]).reshape(len(group), -1),
+                None if stand_ins else np.array([[value.terms[key]] for key in group]),
+                slice(column, column + len(stand_ins)),
+                slice(middle, end),
+            )
+            self.blocks.append(block)
+            widths += [block.width] * len(group) + [1] * len(stand_ins)
+            column, row = block.columns.stop, end
+        rows, linear = sparse.vstack(parts, "csr"), matrix([value.affine], columns).toarray().ravel()
+        if not all(np.isfinite(part).all() for part in (rows.data, linear, list(value.terms.values()))):
+            raise Unproved("has a constant that is NaN or infinite")
+        self.rows, self.linear, self.constant = Affine(rows), linear[:-1], linear[-1]
+        #: The sizes of the runs of rows that must share a step.
+        self.widths = np.array(widths, int)
+        self.separable = not inner and np.diff(self.rows.sparse.indptr).max(initial=0) <= 1
+        self.height = rows.shape[0]
+        if not self.separable and self.unknowns > MAX_DENSE:
+            raise Unproved(f"couples more than {MAX_DENSE:,} coordinates and inner terms")
+        self.condition = max((key.condition for key in [*inner, *value.nodes]), default=1)
+
+    @property
+    def most_curvature(self) -> float:
+        """A bound on the Hessian's eigenvalues, which is finite only for a quadratic."""
+        if len(squares := self._squares()) < len(self.blocks):
+            return np.inf
+        return float(sum(2 * (abs(rows).T @ abs(rows).sum(1)).max() for rows in squares))
+
+    @property
+    def least_curvature(self) -> float:
+        """A lower bound on them, from the squares of single coordinates."""
+        diagonal = np.zeros(self.dim)
+        for rows in self._squares():
+            diagonal += 2 * rows[np.diff(rows.indptr) == 1].power(2).sum(0)
+        return float(diagonal.min())
+
+    def _squares(self) -> list[Any]:
+        """The matrices A of the terms |A·y + b|²."""
+        return [
+            block.arguments.sparse[:, : self.dim].multiply(np.repeat(np.sqrt(block.weights), block.width, 0)).tocsr()
+            for block in self.blocks
+            if block.atom == Squared(Norm(2)) and block.weights is not None and (block.least < 0).all()
+        ]
+
+    def evaluate(self, points: Array) -> tuple[Array, Array, Array]:
+        """The values, what they would be if their terms did not cancel, and the unknowns."""
+        unknowns = np.zeros((len(points), self.unknowns))
+        unknowns[:, : self.dim] = points
+        value = unknowns @ self.linear + self.constant
+        size = np.abs(unknowns) @ np.abs(self.linear) + abs(self.constant)
+        for block in self.blocks:
+            values = block.atom.value(block.grouped(block.arguments(unknowns)))[..., 0]
+            if block.weights is None:
+                unknowns[:, block.columns] = values
+            else:
+                value, size = value + values @ block.weights[:, 0], size + np.abs(values) @ block.weights[:, 0]
+        return value, size, unknowns
+
+    def prox(self, targets: Array, steps: Array) -> Array:
+        """Each outer atom's prox, and the projection on each nested one's epigraph, with a step for each row."""
+        found = np.empty_like(targets)
+        for block in self.blocks:
+            v, step = block.grouped(targets[:, block.rows]), block.grouped(steps[:, block.rows])[..., :1]
+            if block.weights is None:
+                top, rate = targets[:, block.tops, None], step / steps[:, block.tops, None]
+                z = block.atom.balance(v, -rate * top, rate)
+                found[:, block.tops] = np.maximum(top, block.atom.value(z))[..., 0]
+            else:
+                z = block.atom.prox(v, step * block.weights)
+            found[:, block.rows] = z.reshape(len(z), -1)
+        return found
+
+    def minorant(self, duals: Array, unknowns: Array) -> tuple[Array, Array, Array]:
+        """p and c with piece(y) ≥ p·y − c for all y, whatever the duals; and the size of what is summed near y."""
+        slope = np.tile(self.linear, (len(duals), 1))
+        drop, size = np.full(len(duals), -self.constant), np.zeros(len(duals))
+        for block in reversed(self.blocks):
+            weights = slope[:, block.columns, None] if block.weights is None else block.weights
+            guessed = -duals[:, block.tops, None] if block.weights is None else block.weights
+            wanted = block.grouped(duals[:, block.rows]) / np.where(guessed > 0, guessed, np.inf)
+            slopes, conjugates = block.atom.minorant(np.maximum(wanted, block.least))
+            slopes, conjugates = (weights * slopes).reshape(len(duals), -1), (weights * conjugates)[..., 0]
+            slope += block.arguments.pull(slopes)
+            drop += conjugates.sum(-1) - slopes @ block.arguments.offset
+            size += np.abs(conjugates).sum(-1) + dot(np.abs(slopes), block.arguments.size(unknowns))
+        return slope[:, : self.dim], drop, size
+
+
+def dot(a: Array, b: Array) -> Array:
+    return np.einsum("ni,ni->n", a, b)
+
+
+def _like_atoms(value: Sum) -> tuple[list[list[Node]], list[list[Node]]]:
+    """The nested atoms, innermost first, and the outer ones, in groups that can be handled together."""
+    inner: dict[Node, None] = {}
+
+    @cache
+    def height(key: Node) -> int:
+        below = [other for argument in key.arguments for other in argument.nodes]
+        inner.update(dict.fromkeys(below))
+        return 1 + max(map(height, below), default=0)
+
+    def grouped(keys: Any) -> list[list[Node]]:
+        groups: dict[Any, list[Node]] = {}
+        for key in sorted(keys, key=height):
+            groups.setdefault((height(key), key.kind, key.power, key.order, len(key.arguments)), []).append(key)
+        return list(groups.values())
+
+    outer = grouped(value.nodes)
+    return grouped(inner), outer

@@ -1,0 +1,46 @@
+"""φ and ∇φ at any times and points, each solved afresh."""
+
+import warnings
+
+import numpy as np
+
+from backtilt.errors import InputError
+from backtilt.estimate import Tolerance
+from backtilt.pde.hopf.atoms import Array
+from backtilt.pde.hopf.envelope import Envelope
+from backtilt.pde.hopf.splitting import Bounds
+from backtilt.pde.solution import Quantity
+
+_ROUNDS = 2_000
+
+
+class Surface:
+    def __init__(self, envelope: Envelope, tolerance: Tolerance) -> None:
+        self._envelope, self._tolerance = envelope, tolerance
+
+    def __call__(self, quantity: Quantity, times: Array, points: Array) -> Array:
+        """NaN, with a warning, where the bounds do not close."""
+        if quantity == "z":
+            raise InputError("solution", "has no z, as a first-order equation has no noise. Use its gradient.")
+        is_value = quantity == "value"
+        wanted = self._for_value if is_value else self._for_gradient
+        result, solved = np.empty(times.shape if is_value else points.shape), np.empty(len(times), bool)
+        with np.errstate(all="ignore"):
+            for chunk in self._envelope.chunks(len(times)):
+                found = self._envelope.enclose(times[chunk], points[chunk], wanted, lambda n, _: n < _ROUNDS).whole
+                result[chunk] = self._envelope.sign * (found.middle if is_value else found.slope)
+                solved[chunk] = found.resolved | (found.width <= wanted(found))
+        if not solved.all():
+            result[~solved] = np.nan
+            count = f"{np.count_nonzero(~solved):,} of {len(solved):,} points"
+            warnings.warn(f"hopf could not vouch for the {quantity} at {count}, which are NaN.", RuntimeWarning, 4)
+        return result
+
+    def _for_value(self, found: Bounds) -> Array:
+        """Half of the width that the tolerance allows, with no allowance for cancellation."""
+        least = np.maximum(np.maximum(found.low, -found.high), 0)
+        return np.maximum(self._tolerance.atol, self._tolerance.rtol * least)
+
+    def _for_gradient(self, found: Bounds) -> Array:
+        """The slope's error goes as the root of the gap."""
+        return np.clip(self._tolerance.rtol, 1e-6, 1e-3) ** 2 / 10 * found.variation
