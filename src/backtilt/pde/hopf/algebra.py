@@ -14,6 +14,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 MAX_DENSE = 4_000
 #: The key of a sum's constant term. Those of the coordinates count from 0.
 ONE = -1
+_KNOWN = ("power", "norm", "product", "exp", "max", "logsumexp")
 Key: TypeAlias = "int | Node"
 
 
@@ -35,6 +36,13 @@ class Node:
     order: float = 1
     condition: float = 1
 
+    @cached_property
+    def unknown(self) -> str | None:
+        """The phrase for the first operation in it that has no rule."""
+        if self.kind not in _KNOWN:
+            return self.kind
+        return next(filter(None, (argument.unknown for argument in self.arguments)), None)
+
 
 class Sum:
     def __init__(self, terms: Mapping[Key, float]) -> None:
@@ -43,6 +51,10 @@ class Sum:
     @cached_property
     def nodes(self) -> dict[Node, float]:
         return {key: weight for key, weight in self.terms.items() if isinstance(key, Node)}
+
+    @property
+    def unknown(self) -> str | None:
+        return next(filter(None, (key.unknown for key in self.nodes)), None)
 
     @property
     def affine(self) -> "Sum":
@@ -122,13 +134,23 @@ def is_a(key: Any, kind: str) -> bool:
     return isinstance(key, Node) and key.kind == kind
 
 
+def times(first: float, second: float) -> float:
+    """A product of exponents, in which 3 · (1/3) is 1."""
+    product = first * second
+    return round(product) if abs(product - round(product)) <= 2 * EPSILON * product else product
+
+
 def magnitude(base: Sum, exponent: float = 1) -> Sum:
     """|base|^exponent."""
     key, weight = base.only
     if base.is_constant:
         return constant(np.abs(base.constant) ** exponent)
     if is_a(key, "power"):
-        return float(np.abs(weight) ** exponent) * magnitude(key.arguments[0], round(key.power * exponent, 14))
+        return float(np.abs(weight) ** exponent) * magnitude(key.arguments[0], times(key.power, exponent))
+    key, weight = (base - constant(base.constant)).only
+    if exponent == 2 and is_a(key, "power") and weight * base.constant < 0:  # as in (|u| − 1)², two parabolas
+        term, shift = Sum({key: weight}), base.constant
+        return magnitude(term, 2) + 2 * shift * term + constant(shift**2)
     return base if exponent == 1 and base.nodes and base.nonnegative else node("power", [base], exponent)
 
 
@@ -136,7 +158,7 @@ def power(base: Sum, exponent: Sum) -> Sum:
     if base.is_constant and base.constant > 0:
         return exp(math.log(base.constant) * exponent)
     k = exponent.constant
-    if not exponent.is_constant or k < 0:
+    if not exponent.is_constant or not 0 <= k < math.inf:
         return unknown("has a negative or varying exponent")
     if k in (0, 1):
         return base if k else constant(1)
@@ -151,10 +173,9 @@ def multiply(left: Sum, right: Sum) -> Sum:
     (first, a), (second, b) = left.only, right.only
     if is_a(first, "power") and is_a(second, "power") and first.arguments == second.arguments:
         return a * b * magnitude(first.arguments[0], first.power + second.power)
-    if first is not None and first == second:
-        return a * b * magnitude(Sum({first: 1.0}), 2)
-    if left == right:
-        return magnitude(left, 2)
+    key, weight = next(iter(left.terms.items()))
+    if (ratio := right.terms.get(key, 0) / weight) * left == right:
+        return ratio * magnitude(left, 2)
     if left.nodes or right.nodes:
         return unknown("multiplies two varying factors, of which one is not linear")
     return node("product", [left, right])
@@ -167,8 +188,18 @@ def divide(left: Sum, right: Sum) -> Sum:
 
 
 def maximum(entries: Iterable[Sum]) -> Sum:
-    distinct = list(dict.fromkeys(entry for entry in entries if entry.constant != -math.inf))
-    return distinct[0] if len(distinct) == 1 else node("max", distinct)
+    flat: dict[Sum, None] = {}
+    for entry in entries:
+        key, weight = entry.only
+        flat |= dict.fromkeys([weight * part for part in key.arguments] if is_a(key, "max") and weight > 0 else [entry])
+    varying = [entry for entry in flat if not entry.is_constant]
+    floor = float(np.max([entry.constant for entry in flat if entry.is_constant], initial=-math.inf))
+    if len(varying) > 1 and all(not entry.nodes and -entry in flat for entry in varying):
+        places = {entry: j for j, entry in enumerate(varying)}
+        varying = [magnitude(entry) for entry in varying if places[entry] < places[-entry]]
+    if not varying or not (floor == -math.inf or (floor <= 0 and any(e.nodes and e.nonnegative for e in varying))):
+        varying.append(constant(floor))
+    return varying[0] if len(varying) == 1 else node("max", varying)
 
 
 def minimum(entries: Iterable[Sum]) -> Sum:
@@ -184,20 +215,26 @@ def log(value: Sum) -> Sum:
         return unknown("takes the log of something other than a sum of exponentials")
     entries = [key.arguments[0] + constant(math.log(weight)) for key, weight in value.nodes.items()]
     entries += [constant(math.log(value.constant))] if value.constant else []
+    key, weight = entries[0].only
+    if entries[1:] == [constant(0)] and weight < 0 and is_a(key, "power") and key.power == 1:
+        half = weight / 2 * key.arguments[0]  # log(1 + exp(−|u|)), the stable form of softplus
+        return node("logsumexp", [half, -half]) + 0.5 * entries[0]
     # The shift that guards against overflow comes out, and cancels.
     shared = Sum({key: w for key, w in entries[0].nodes.items() if all(e.terms.get(key) == w for e in entries)})
     return entries[0] if len(entries) == 1 else shared + node("logsumexp", [entry - shared for entry in entries])
 
 
 def _plainly_nonnegative(value: Sum) -> bool:
-    def holds(key: Key) -> bool:
+    def holds(key: Key, weight: float) -> bool:
         if not isinstance(key, Node):
-            return key == ONE
+            return key == ONE and weight > 0
+        if weight < 0:
+            return key.kind == "max" and all((-entry).nonnegative for entry in key.arguments)
         if key.kind in ("max", "logsumexp"):
             return any(entry.nonnegative for entry in key.arguments)
         return key.kind in ("power", "exp")
 
-    return all(weight > 0 and holds(key) for key, weight in value.terms.items())
+    return all(holds(key, weight) for key, weight in value.terms.items())
 
 
 def is_quadratic(key: Node) -> bool:

@@ -5,28 +5,22 @@ pieces where the atom rises with them.
 """
 
 import math
+from collections.abc import Iterable
 from functools import cache
+from itertools import product
 
+from backtilt.pde.hopf import algebra
 from backtilt.pde.hopf.algebra import Node, Sum, Unproved, as_squares, combine, constant, is_a, is_quadratic, node
 
 MAX_PIECES = 256
-_KNOWN = ("power", "product", "exp", "max", "logsumexp")
 
 
 def convex_pieces(value: Sum) -> list[Sum]:
     """Convex sums of atoms whose minimum is this value."""
-    prover, pending, pieces = _Prover(), [value], []
-    while pending:
-        piece = pending.pop()
-        fork = next((key for key, weight in piece.nodes.items() if weight < 0 and _branches(key)), None)
-        if fork is None:
-            pieces.append(piece)
-        else:
-            rest = piece - Sum({fork: piece.terms[fork]})
-            pending += [rest + piece.terms[fork] * branch for branch in _branches(fork)]
-        if len(pending) + len(pieces) > MAX_PIECES:
-            raise Unproved(f"is a minimum of more than {MAX_PIECES} pieces")
-    return [prover.convex(piece, False) for piece in dict.fromkeys(pieces)]
+    if value.unknown:
+        raise Unproved(value.unknown)
+    prover = _Prover()
+    return [prover.convex(piece, False) for piece in prover.split(value)]
 
 
 def _branches(key: Node) -> tuple[Sum, ...]:
@@ -36,18 +30,52 @@ def _branches(key: Node) -> tuple[Sum, ...]:
     return key.arguments if key.kind == "max" else ()
 
 
+def _choices(options: list[list[Sum]]) -> Iterable[tuple[Sum, ...]]:
+    if math.prod(map(len, options)) > MAX_PIECES:
+        raise Unproved(f"is a minimum of more than {MAX_PIECES} pieces")
+    return product(*options)
+
+
+def _cancel_maxima(value: Sum) -> Sum:
+    """Write max(a, b) as (a + b + |a − b|) / 2 wherever |a − b| is subtracted, as it is in logaddexp."""
+    parts = [value]
+    for key, weight in value.nodes.items():
+        if key.kind == "max" and len(key.arguments) == 2 and weight > 0:
+            a, b = key.arguments
+            gaps = (node("power", [gap]) for gap in (a - b, b - a))
+            if gap := next((gap for gap in gaps if value.terms.get(gap.only[0], 0) < 0), None):
+                parts += [Sum({key: -weight}), weight / 2 * (a + b + gap)]
+    return algebra.total(parts)
+
+
 class _Prover:
     def __init__(self) -> None:
-        self.convex = cache(self._convex)  # a definition may be used many times over
+        self.split, self.convex = cache(self._split), cache(self._convex)  # a definition may be used many times over
+
+    def _split(self, value: Sum) -> list[Sum]:
+        """Sums whose minimum is this value. A minimum comes out of any function that rises with it."""
+        value = _cancel_maxima(value)
+        options = [self._split_term(key, weight) for key, weight in value.nodes.items()]
+        return list(dict.fromkeys(algebra.total([value.affine, *choice]) for choice in _choices(options)))
+
+    def _split_term(self, key: Node, weight: float) -> list[Sum]:
+        if weight < 0 and _branches(key):
+            return [part for branch in _branches(key) for part in self.split(weight * branch)]
+        if weight > 0 and any(argument.nodes for argument in key.arguments):
+            options = [self.split(argument) for argument in key.arguments]
+            if key.kind != "power":
+                return [weight * node(key.kind, choice) for choice in _choices(options)]
+            if all(part.nonnegative for part in options[0]):
+                return [weight * algebra.magnitude(part, key.power) for part in options[0]]
+        return [Sum({key: weight})]
 
     def _convex(self, value: Sum, nested: bool) -> Sum:
         value = as_squares(value)
         for key, weight in value.nodes.items():
-            _require_known(key)
             if key.kind == "product" or (weight < 0 and is_quadratic(key)):
                 raise Unproved("has a quadratic part that is not positive semidefinite")
             if weight < 0:
-                raise Unproved("subtracts a convex term, or has a minimum inside another function")
+                raise Unproved("subtracts a convex term")
         parts, rest = [(1.0, value.affine)], dict(value.nodes)
         # One norm in place of many terms: squares then have one curvature, and nested terms one more unknown.
         for order in (2, 1) if nested else (2,):
@@ -82,7 +110,7 @@ class _Prover:
         if not base.affine.is_constant or not all(is_a(key, "power") and weight > 0 for key, weight in terms):
             return None
         degree = terms[0][0].power if terms else 0
-        power = round(degree * exponent, 14)
+        power = algebra.times(degree, exponent)
         if degree < 1 or power < 1 or offset < 0 or any(key.power != degree for key, _ in terms):
             return None
         terms += [(Node("power", (constant(1),)), offset)] if offset else []
@@ -102,11 +130,4 @@ class _Prover:
         for signed in value, -value:
             if signed.nonnegative:
                 return self.convex(signed, True)
-        for key in value.nodes:
-            _require_known(key)
         raise Unproved("takes a power or the absolute value of something that is not linear and may change sign")
-
-
-def _require_known(key: Node) -> None:
-    if key.kind not in _KNOWN:
-        raise Unproved(key.kind)

@@ -11,7 +11,8 @@ import numpy as np
 
 from backtilt.pde.hopf.atoms import Array
 from backtilt.pde.hopf.pieces import Piece
-from backtilt.pde.hopf.splitting import Bounds, Splitting
+from backtilt.pde.hopf.splitting import Splitting
+from backtilt.pde.hopf.bounds import Bounds
 
 #: Points are taken in chunks whose arrays have about this many entries, and so stay in the processor's cache.
 _ENTRIES = 2**14
@@ -24,6 +25,11 @@ class Enclosure(NamedTuple):
     whole: Bounds
     pairs: Bounds
     active: Array
+
+    @property
+    def undecided(self) -> Array:
+        """Where max-min and min-max differ, so that no iteration can close the gap."""
+        return self.whole.width > np.where(self.active, self.pairs.width, 0).sum(0)
 
 
 class Envelope:
@@ -46,6 +52,8 @@ class Envelope:
         """Narrow the bounds to the `wanted` widths or to rounding, while `go_on` allows, given the rounds done."""
         best = Bounds.unknown(len(self.pairs), *points.shape)
         work = {j: (Splitting(*pair, times, points), np.arange(len(points))) for j, pair in enumerate(self.pairs)}
+        for j, (splitting, rows) in work.items():
+            best.improve(j, rows, splitting.bounds())  # with no duals yet, which is exact where φ is flat
         for rounds in count(1):
             for j, (splitting, rows) in work.items():
                 splitting.advance()

@@ -7,13 +7,13 @@ import numpy as np
 from backtilt.pde.hopf.atoms import Array
 from backtilt.pde.hopf.envelope import Enclosure, Envelope
 from backtilt.pde.hopf.pieces import Piece
-from backtilt.pde.hopf.splitting import Bounds
+from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.solution import GradientEstimate
 
 #: An interval wider than this share of the slopes nearby is taken for a kink.
 _KINK = 2e-3
 _STEPS = 1e-2, 1e-6, 1e-4, 1e-8, 1e-10
-_ROUNDS = 200
+_ROUNDS = 60
 #: Difference quotients cost 2·d more solutions each.
 _MAX_DIFFERENCED = 1_000
 
@@ -22,11 +22,10 @@ def gradient_at(
     envelope: Envelope, t: float, x: Array, found: Enclosure, in_time: Callable[[], bool]
 ) -> GradientEstimate | None:
     """None at a kink, or if the bounds are too wide to rule one out."""
-    active = np.flatnonzero(found.active[:, 0])
-    if not found.whole.width[0] <= found.pairs.width[active, 0].sum() < np.inf:  # between max-min and min-max
+    if found.undecided.item() or not np.isfinite(found.whole.width.item()):
         return None
     slope, radius, allowed = found.whole.slope[0], np.zeros(len(x)), 0.0
-    for j in active:
+    for j in np.flatnonzero(found.active):
         own = Bounds(*(field[j, 0] for field in found.pairs))
         spread, slack = _spread(*envelope.pairs[j], t, x, own, in_time)
         radius, allowed = np.maximum(radius, spread + np.abs(own.slope - slope)), max(allowed, slack)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,13 +14,14 @@ from backtilt.pde.hopf.convexity import convex_pieces
 from backtilt.pde.hopf.envelope import Envelope
 from backtilt.pde.hopf.gradient import gradient_at
 from backtilt.pde.hopf.pieces import Piece
-from backtilt.pde.hopf.splitting import Bounds
+from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.surface import Surface
 from backtilt.pde.hopf.tracing import expression
 from backtilt.pde.run import Run, Unfit
 
 #: The rounds spent on reaching rounding, for the gradient's sake, and the most spent on reaching the tolerance.
-_POLISH, _ROUNDS = 400, 20_000
+_POLISH, _ROUNDS = 100, 5_000
+_UNDECIDED = "With several pieces in both `initial` and `hamiltonian`, the formulas only bracket the answer here."
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Hopf:
             return run.remaining > 0
 
         found = envelope.enclose(np.array([problem.horizon]), problem.x0[None], lambda _: np.zeros(1), go_on)
-        report(found.whole)
+        if not report(found.whole) and found.undecided.item() and run.estimate:
+            run.estimate = replace(run.estimate, note=_UNDECIDED)
         run.activity = "bounding the gradient"
         run.gradient = gradient_at(envelope, problem.horizon, problem.x0, found, in_time)
 

@@ -4,68 +4,22 @@ The solution is the saddle value of J(y) + p·(x − y) − t H(p). The iteratio
 its prox, and the linear relations among them. Nothing rests on its convergence: `bounds` holds at any stage.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from backtilt.pde.hopf.algebra import EPSILON
 from backtilt.pde.hopf.atoms import Array
+from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.pieces import Piece, dot
 
-import os
-
-_RELAXATION = float(os.environ.get("RELAX", 1.6))
-_MOST_CHANGE = float(os.environ.get("MOST", 10))
-_DAMP = float(os.environ.get("DAMP", 0.5))
+_RELAXATION = 1.6
+#: A round's plain iterations. After the first `_PLAIN` rounds, up to `_CYCLES` extrapolations come before them.
+_ITERATIONS, _PLAIN, _CYCLES = 5, 5, 2
+#: The iterations that one extrapolation draws on.
+_MEMORY = 8
+#: The relative move of the foot by which J's sensitivity to rounding is measured.
 _NUDGE = 1e-7
-_ITERATIONS = int(os.environ.get("ITER", 5))
-_REG = float(os.environ.get("REG", 0.01))
-
-
-class Bounds(NamedTuple):
-    """low ≤ φ ≤ high at each point, of which `rounding` on each side allows for floating point.
-
-    Attributes:
-        resolution: the width below which rounding may stop the iteration.
-        size: what φ would be if its terms did not cancel.
-        variation: the part of that which the slope accounts for.
-        slope: the p that gives `low`.
-    """
-
-    low: Array
-    high: Array
-    rounding: Array
-    resolution: Array
-    size: Array
-    variation: Array
-    slope: Array
-
-    @classmethod
-    def unknown(cls, pairs: int, points: int, dim: int) -> "Bounds":
-        low, high, *rest = (np.full((pairs, points), fill) for fill in (-np.inf, np.inf, 0.0, 0.0, 0.0, 0.0))
-        return cls._make([low, high, *rest, np.zeros((pairs, points, dim))])
-
-    @property
-    def middle(self) -> Array:
-        return self.low / 2 + self.high / 2
-
-    @property
-    def width(self) -> Array:
-        return self.high - self.low
-
-    @property
-    def resolved(self) -> Array:
-        return self.width <= self.resolution
-
-    def improve(self, pair: int, rows: Array, new: "Bounds") -> None:
-        """Keep the better bound on each side. The scales are those at the best foot, which `high` comes from."""
-        for better, names in (
-            (new.low > self.low[pair, rows], ("low", "slope")),
-            (new.high < self.high[pair, rows], ("high", "rounding", "resolution", "size", "variation")),
-        ):
-            better &= np.isfinite(getattr(new, names[0]))
-            for name in names:
-                getattr(self, name)[pair, rows[better]] = getattr(new, name)[better]
+#: A step changes by at most 10 a round at first, and by the root of that after this many rounds, so steps settle.
+_COOLING = 20
 
 
 class _Side:
@@ -81,7 +35,6 @@ class _Side:
         step = dot(self.rows, self.rows) / (2 * self.variation)
         self.steps = np.where(np.isfinite(step) & (step > 0), step, 1)[:, None] * np.ones_like(self.rows)
         self.dual = self.last_dual = np.zeros_like(self.rows)
-        self.targets = self.rows.copy()
 
     def keep(self, kept: Array) -> None:
         vars(self).update({name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray)})
@@ -100,28 +53,31 @@ class _Side:
             self.coupling = self.inner @ full[:, dim:, :dim]
             self.curvature = self.curvature - full[:, :dim, dim:] @ self.coupling
 
-    def reflect(self) -> Array:
-        """Take the atoms' half of a step, and return the model's slope."""
+    def model_slope(self) -> Array:
+        """The slope of the model that joins the atoms' present states by quadratics."""
         piece = self.piece
-        self.primal = piece.prox(self.targets, self.steps)
-        self.dual = (self.targets - self.primal) / self.steps
         self.slope = piece.rows.pull(self.dual + (self.rows - self.primal) / self.steps) + piece.linear
         if piece.unknowns == piece.dim:
             return self.slope
         return self.slope[:, : piece.dim] - _times(self.coupling.mT, self.slope[:, piece.dim :])
 
-    def move(self, change: Array) -> None:
+    def move(self, change: Array) -> Array:
+        """Change the coordinates, and return the atoms' next targets."""
         dim = self.piece.dim
         self.unknowns[:, :dim] += change
         if self.piece.unknowns > dim:
             self.unknowns[:, dim:] -= _times(self.inner, self.slope[:, dim:]) + _times(self.coupling, change)
         self.rows = self.piece.rows(self.unknowns)
-        self.targets += _RELAXATION * (self.rows - self.primal)
+        return self.primal + self.steps * self.dual + _RELAXATION * (self.rows - self.primal)
 
-    def adapt(self, reach: Array | float) -> None:
-        """Move each step towards the inverse of the curvature that its atom has shown lately.
+    def settle(self, targets: Array) -> None:
+        self.primal = self.piece.prox(targets, self.steps)
+        self.dual = (targets - self.primal) / self.steps
 
-        A little of the rows' own sizes is added to their movements, so that rounding steers no step.
+    def adapt(self, reach: Array | float, most: float) -> None:
+        """Move each step, by a factor up to `most`, towards the inverse of the curvature that its atom has shown.
+
+        A little of the rows' own sizes is added to their movements, so that no step goes to 0 or to infinity.
         """
         widths = self.piece.widths
         if not len(widths):
@@ -130,20 +86,19 @@ class _Side:
         unknowns = np.abs(self.unknowns)
         unknowns[:, : self.piece.dim] += reach
         moved, turned = lengths(self.primal - self.last_primal), lengths(self.dual - self.last_dual)
-        size, force = lengths(self.piece.rows.size(unknowns)), lengths(self.dual)
+        size, force = lengths(np.abs(self.rows) + 1e-8 * self.piece.rows.size(unknowns)), lengths(self.dual)
         size, force = size + 0.1 * size.mean(1, keepdims=True), force + 0.1 * force.mean(1, keepdims=True)
         pace = np.nan_to_num(np.fmax(moved / size, turned / force)).max(1, keepdims=True)
-        share = _REG * np.minimum(pace, 1) + 1e-13
+        share = 0.003 * np.minimum(pace, 1) + 1e-13
         ratio = np.repeat((moved + share * size) / (turned + share * force), widths, axis=1) / self.steps
-        factor = np.clip(np.nan_to_num(ratio, nan=1) ** _DAMP, 1 / _MOST_CHANGE, _MOST_CHANGE)
-        self.steps = self.steps * factor
-        self.targets = self.primal + self.steps * self.dual
+        self.steps = self.steps * np.clip(np.nan_to_num(ratio, nan=1) ** 0.6, 1 / most, most)
         self.last_primal, self.last_dual = self.primal, self.dual
 
 
 class Splitting:
     def __init__(self, data: Piece, hamiltonian: Piece, times: Array, points: Array) -> None:
         self._times, self._points = times[:, None], points
+        self._rounds = 0
         self._data = _Side(data, points)
         slope = data.rows.pull(self._data.rows / self._data.steps) + data.linear
         self._hamiltonian = _Side(hamiltonian, slope[:, : data.dim])
@@ -154,19 +109,33 @@ class Splitting:
         self._hamiltonian.keep(kept)
 
     def advance(self) -> None:
-        data, hamiltonian, t, dim = self._data, self._hamiltonian, self._times, self._points.shape[1]
+        """One round: iterations with fixed steps, and then new steps."""
+        data, hamiltonian, t = self._data, self._hamiltonian, self._times
         data.factor()
         hamiltonian.factor()
         inverse = _coupled(data.curvature, hamiltonian.curvature, t)
+        self._rounds += 1
+        for _ in range(min(self._rounds - _PLAIN, _CYCLES)):
+            path = np.stack([np.hstack(self._iterate(inverse)) for _ in range(_MEMORY + 1)], 1)
+            limit = _extrapolate(path, np.hstack([1 / data.steps, t / hamiltonian.steps]))
+            data.settle(limit[:, : data.piece.height])
+            hamiltonian.settle(limit[:, data.piece.height :])
         for _ in range(_ITERATIONS):
-            # Solving for corrections keeps the errors of the inverse from piling up.
-            mismatch = hamiltonian.unknowns[:, :dim] - data.reflect()
-            shortfall = self._points - data.unknowns[:, :dim] - t * hamiltonian.reflect()
-            change = _times(inverse, shortfall + t * _times(hamiltonian.curvature, mismatch))
-            data.move(change)
-            hamiltonian.move(_times(data.curvature, change) - mismatch)
-        data.adapt(np.abs(self._points))
-        hamiltonian.adapt(0.0)
+            self._iterate(inverse)
+        most = 10 ** (1 / (1 + self._rounds / _COOLING))
+        data.adapt(np.abs(self._points), most)
+        hamiltonian.adapt(0.0, most)
+
+    def _iterate(self, inverse: Array) -> tuple[Array, Array]:
+        """Solving for corrections keeps the errors of the inverse from piling up."""
+        data, hamiltonian, t, dim = self._data, self._hamiltonian, self._times, self._points.shape[1]
+        mismatch = hamiltonian.unknowns[:, :dim] - data.model_slope()
+        shortfall = self._points - data.unknowns[:, :dim] - t * hamiltonian.model_slope()
+        change = _times(inverse, shortfall + t * _times(hamiltonian.curvature, mismatch))
+        targets = data.move(change), hamiltonian.move(_times(data.curvature, change) - mismatch)
+        data.settle(targets[0])
+        hamiltonian.settle(targets[1])
+        return targets
 
     def bounds(self) -> Bounds:
         """Hopf's formula at the slope of a minorant of J, and Lax-Oleinik's at that of a minorant of H."""
@@ -176,16 +145,27 @@ class Splitting:
         foot, reach = x - self._times * velocity, np.abs(x) + self._times * np.abs(velocity)
         start, start_size, _ = data.piece.evaluate(foot)
         rate, rate_size, _ = hamiltonian.piece.evaluate(slope)
-        sums = data_sums + start_size + dot(reach, np.abs(slope)) + t * (other_sums + rate_size)
         # At a kink or a minimum of J, the slope understates what rounding the foot can do.
         nudged = np.abs(data.piece.evaluate(foot + _NUDGE * reach)[0] - start)
-        factored = (data.piece.condition - 1) * start_size + (hamiltonian.piece.condition - 1) * t * rate_size
-        rounding = EPSILON * ((4 + np.sqrt(x.shape[1])) * sums + factored + 8 / _NUDGE * nudged)
-        resolution = 4 * rounding + np.minimum(nudged, 64 * EPSILON * data.variation)
-        low, high = dot(x, slope) - conjugate - t * rate - rounding, start + t * cost + rounding
+        travel, unit = dot(reach, np.abs(slope)), EPSILON * (16 + np.sqrt(x.shape[1]))
+        below = unit * (data_sums * data.piece.condition + travel + t * (other_sums + rate_size * hamiltonian.piece.condition))
+        above = below + unit * start_size * data.piece.condition + 8 * EPSILON / _NUDGE * nudged
+        low, high = dot(x, slope) - conjugate - t * rate - below, start + t * cost + above
+        resolution = 4 * above + np.minimum(nudged, unit * data.variation)
         size = start_size + t * np.abs(cost)
-        variation = np.minimum(size - abs(data.piece.constant), dot(reach, np.abs(slope)))
-        return Bounds(low, high, rounding, resolution, size, variation, slope)
+        return Bounds(low, high, above, resolution, size, np.minimum(size - abs(data.piece.constant), travel), slope)
+
+
+def _extrapolate(path: Array, metric: Array) -> Array:
+    """Anderson's estimate of each path's limit: the mix of its points whose moves cancel best in this metric."""
+    moves = np.diff(path, axis=1)
+    scaled = moves * np.sqrt(metric)[:, None]
+    turns, last = np.diff(scaled, axis=1), scaled[:, -1]
+    gram = turns @ turns.mT
+    ridge = 1e-14 * np.trace(gram, axis1=1, axis2=2) + 1e-12 * dot(last, last) + 1e-300
+    weights = _times(_inverse(gram + ridge[:, None, None] * np.eye(gram.shape[1])), _times(turns, last))
+    limit = path[:, -1] - _times(moves[:, 1:].mT, weights)
+    return np.where(np.isfinite(limit).all(1, keepdims=True), limit, path[:, -1])
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

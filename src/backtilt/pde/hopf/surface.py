@@ -8,10 +8,10 @@ from backtilt.errors import InputError
 from backtilt.estimate import Tolerance
 from backtilt.pde.hopf.atoms import Array
 from backtilt.pde.hopf.envelope import Envelope
-from backtilt.pde.hopf.splitting import Bounds
+from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.solution import Quantity
 
-_ROUNDS = 2_000
+_ROUNDS = 300
 
 
 class Surface:

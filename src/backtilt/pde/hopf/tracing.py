@@ -38,6 +38,8 @@ _BY_ELEMENT: dict[str, Callable[..., Sum]] = {
 }
 _REDUCTIONS = {"reduce_sum": algebra.total, "reduce_max": algebra.maximum, "reduce_min": algebra.minimum}
 _MOVES = frozenset("slice dynamic_slice gather concatenate stack unstack split pad rev tile transpose select_n".split())  # noqa: SIM905
+#: Linear in their last operand.
+_SOLVES = ("custom_linear_solve", "triangular_solve")
 _JUMPS = frozenset("select_n sign lt le gt ge eq ne".split())  # noqa: SIM905
 
 
@@ -78,8 +80,15 @@ def _apply(equation: JaxprEqn, operands: list[np.ndarray]) -> list[Any]:
         return [operands[0] if operands[0].dtype == object else operands[0].astype(np.float64)]
     if all(operand.dtype != object for operand in operands):
         return _bind(equation, operands)
-    if name == "is_finite":  # a library's guard; whatever is proved convex here is finite
-        return [np.ones(shape, bool)]
+    if name == "is_finite" or (name == "ne" and equation.invars[0] is equation.invars[1]):
+        # A library's guards against infinity and NaN, which no operation with a rule can give.
+        if not any(entry.unknown or not math.isfinite(entry.constant) for entry in operands[0].flat):
+            return [np.full(shape, name == "is_finite")]
+    if name in _SOLVES and len(results) == 1 and all(operand.dtype != object for operand in operands[:-1]):
+        *fixed, sums = operands
+        columns = jax.vmap(lambda unit: _bind(equation, [*fixed, unit])[0])(np.eye(sums.size).reshape(-1, *sums.shape))
+        weights = np.asarray(columns).reshape(sums.size, -1)
+        return [_product([weights, sums.ravel()], ([0], [0]), ((), ())).reshape(shape)]
     if real and name in _BY_ELEMENT:
         return [np.frompyfunc(_BY_ELEMENT[name], len(operands), 1)(*map(_sums, operands))]
     if real and name == "integer_pow":
@@ -92,7 +101,7 @@ def _apply(equation: JaxprEqn, operands: list[np.ndarray]) -> list[Any]:
         return [_product(operands, *settings["dimension_numbers"]).reshape(shape)]
     if real and name in _MOVES and (moved := _move(equation, operands)) is not None:
         return moved
-    phrase = "uses where, sign or a comparison" if name in _JUMPS else f"uses {name}"
+    phrase = "uses where, sign or a comparison; write kinks with maximum, minimum or abs" if name in _JUMPS else f"uses {name}"
     fill = lambda shape: np.array([algebra.unknown(phrase) for _ in range(math.prod(shape))], object).reshape(shape)
     return [fill(result.shape) for result in results]
 
