@@ -14,6 +14,11 @@ _ROUNDS = 60
 
 
 class Atom(ABC):
+    @property
+    def curvature(self) -> float:
+        """A bound on the Hessian's eigenvalues."""
+        return math.inf
+
     @abstractmethod
     def value(self, u: Array) -> Array: ...
 
@@ -77,6 +82,10 @@ class Norm(Atom):
 @dataclass(frozen=True)
 class Squared(Atom):
     norm: Norm
+
+    @property
+    def curvature(self) -> float:
+        return 2 if self.norm.order == 2 else math.inf
 
     def value(self, u: Array) -> Array:
         return self.norm.value(u) ** 2
@@ -161,6 +170,8 @@ class Max(Atom):
 
 @dataclass(frozen=True)
 class LogSumExp(Atom):
+    curvature = 0.5
+
     def value(self, u: Array) -> Array:
         top = u.max(-1, keepdims=True)
         return top + np.log1p(

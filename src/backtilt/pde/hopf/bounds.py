@@ -8,46 +8,55 @@ from backtilt.pde.hopf.atoms import Array
 
 
 class Bounds(NamedTuple):
-    """low ≤ φ ≤ high at each point, of which `rounding` on each side allows for floating point.
+    """low ≤ φ ≤ high at each point. The first four fields come from one slope, and the rest from one foot.
 
     Attributes:
-        resolution: the width at which an interval that holds 0 is taken to show that φ is 0.
+        below, above: allowances for rounding. `low` has the first, and `high` has both.
+        slope: the p at which Hopf's formula gives `low`.
+        variation: how much of φ the slope accounts for.
         size: what φ would be if its terms did not cancel.
-        variation: the part of that which the slope accounts for.
-        slope: the p that gives `low`.
+        resolution: the width at which an interval that holds 0 is taken to show that φ is 0.
     """
 
     low: Array
-    high: Array
-    rounding: Array
-    resolution: Array
-    size: Array
-    variation: Array
+    below: Array
     slope: Array
+    variation: Array
+    high: Array
+    above: Array
+    size: Array
+    resolution: Array
 
     @classmethod
     def unknown(cls, pairs: int, points: int, dim: int) -> "Bounds":
-        low, high, *rest = (np.full((pairs, points), fill) for fill in (-np.inf, np.inf, 0.0, 0.0, 0.0, 0.0))
-        return cls._make([low, high, *rest, np.zeros((pairs, points, dim))])
+        bounds = cls._make(np.zeros((pairs, points, dim) if name == "slope" else (pairs, points)) for name in cls._fields)
+        bounds.low[:], bounds.high[:] = -np.inf, np.inf
+        return bounds
 
     @property
     def middle(self) -> Array:
-        return self.low / 2 + self.high / 2
+        return np.where(self.is_zero, 0, self.low / 2 + self.high / 2)
 
     @property
     def width(self) -> Array:
         return self.high - self.low
 
     @property
+    def rounding(self) -> Array:
+        return self.below + self.above / 2
+
+    @property
     def resolved(self) -> Array:
-        return self.width <= np.where((self.low <= 0) & (self.high >= 0), self.resolution, 4 * self.rounding)
+        """Where more work would narrow the interval little."""
+        return (self.width <= 5 * self.rounding) | self.is_zero
+
+    @property
+    def is_zero(self) -> Array:
+        return (self.low <= 0) & (self.high >= 0) & (self.width <= 5 * self.rounding + self.resolution)
 
     def improve(self, pair: int, rows: Array, new: "Bounds") -> None:
-        """Keep the better bound on each side. The scales are those at the best foot, which `high` comes from."""
-        for better, names in (
-            (new.low > self.low[pair, rows], ("low", "slope")),
-            (new.high < self.high[pair, rows], ("high", "rounding", "resolution", "size", "variation")),
-        ):
-            better &= np.isfinite(getattr(new, names[0]))
-            for name in names:
-                getattr(self, name)[pair, rows[better]] = getattr(new, name)[better]
+        """Keep the better bound on each side, with what goes with it."""
+        rises = (new.low > self.low[pair, rows]) & np.isfinite(new.low)
+        falls = (new.high < self.high[pair, rows]) & np.isfinite(new.high)
+        for kept, fresh, better in zip(self, new, [rises] * 4 + [falls] * 4, strict=True):
+            kept[pair, rows[better]] = fresh[better]

@@ -47,7 +47,7 @@ class Envelope:
         return (slice(start, start + self._chunk) for start in range(0, points, self._chunk))
 
     def enclose(
-        self, times: Array, points: Array, wanted: Callable[[Bounds], Array], go_on: Callable[[int, Bounds], bool]
+        self, times: Array, points: Array, go_on: Callable[[int, Bounds], bool], wanted: Callable[[Bounds], Array | float] = lambda _: 0.0
     ) -> Enclosure:
         """Narrow the bounds to the `wanted` widths or to rounding, while `go_on` allows, given the rounds done."""
         best = Bounds.unknown(len(self.pairs), *points.shape)
@@ -73,5 +73,5 @@ class Envelope:
     def _combine(self, pairs: Bounds) -> Enclosure:
         low, high = pairs.low.reshape(self._shape).min(0).max(0), pairs.high.reshape(self._shape).max(1).min(0)
         chosen = (pairs.low == low).argmax(0), np.arange(len(low))
-        whole = Bounds(low, high, *(field[chosen] for field in pairs[2:]))
+        whole = Bounds._make(field[chosen] for field in pairs)._replace(high=high)
         return Enclosure(whole, pairs, (pairs.low <= high) & (pairs.high >= low))

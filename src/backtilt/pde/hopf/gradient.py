@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from backtilt.pde.hopf.algebra import EPSILON
 from backtilt.pde.hopf.atoms import Array
 from backtilt.pde.hopf.envelope import Enclosure, Envelope
 from backtilt.pde.hopf.pieces import Piece
@@ -12,10 +13,11 @@ from backtilt.pde.solution import GradientEstimate
 
 #: An interval wider than this share of the slopes nearby is taken for a kink.
 _KINK = 2e-3
-_STEPS = 1e-2, 1e-6, 1e-4, 1e-8, 1e-10
+#: The steps of the difference quotients, as shares of x's size, in the order that they are tried.
+_STEPS = 1e-6, 1e-2, 1e-4, 1e-8, 1e-10
 _ROUNDS = 60
-#: Difference quotients cost 2·d more solutions each.
-_MAX_DIFFERENCED = 1_000
+#: The quotients take 2·d more solutions, which may fill this many chunks.
+_CHUNKS = 16
 
 
 def gradient_at(
@@ -45,22 +47,27 @@ def _spread(
     """
     length, steepest = float(np.abs(x).max()) or 1.0, float(np.abs(own.slope).max())
     curvature = min(data.most_curvature, np.divide(1, t * hamiltonian.least_curvature))
-    if curvature < np.inf:
-        radius = np.sqrt(2 * curvature * own.width) + 8 * np.spacing(steepest)
-        return np.full(len(x), radius), float(2 * radius if own.resolved else _KINK * steepest)
-    pair, radii, allowed = Envelope([data], [hamiltonian]), np.full(len(x), np.inf), _KINK * steepest
-    for share in _STEPS if len(x) <= _MAX_DIFFERENCED else ():
-        step = share * length
-        shifted = x + step * np.concatenate([np.eye(len(x)), -np.eye(len(x))])
-        moves, highs = (shifted - x).sum(1), np.full(len(shifted), np.inf)
-        for chunk in pair.chunks(len(shifted)):
-            if in_time():
-                times, go_on = np.full(len(moves[chunk]), t), lambda rounds, _: rounds < _ROUNDS and in_time()
-                highs[chunk] = pair.enclose(times, shifted[chunk], lambda _: np.zeros(1), go_on).whole.high
-        excess = (highs - own.low - moves * np.tile(own.slope, 2)) / np.abs(moves)
-        radii = np.minimum(radii, np.abs(excess).reshape(2, -1).max(0))
-        if share == _STEPS[0]:  # where the slope is 0, the scale comes from further off
-            allowed = max(allowed, _KINK * radii.max(), 10 * float(own.resolution) / step)
+    radius = np.sqrt(2 * curvature * own.width) + 8 * EPSILON * steepest if curvature < np.inf else np.inf
+    smooth = own.resolved and radius < np.inf
+    pair, radii, allowed = Envelope([data], [hamiltonian]), np.full(len(x), radius), _KINK * steepest
+    for share in _STEPS if len(list(pair.chunks(2 * len(x)))) <= _CHUNKS else ():
         if radii.max() <= allowed / 20:
             break
-    return radii, allowed
+        found = _quotients(pair, t, x, own, share * length, in_time)
+        radii = np.fmin(radii, found)
+        if share == max(_STEPS):  # where the slope is 0, the scale comes from further off
+            noise = float(4 * own.rounding + own.resolution) / (share * length)
+            allowed = max(allowed, _KINK * found.max(initial=0, where=np.isfinite(found)), 10 * noise)
+    return radii, max(allowed, 2 * radius if smooth else 0)
+
+
+def _quotients(pair: Envelope, t: float, x: Array, own: Bounds, step: float, in_time: Callable[[], bool]) -> Array:
+    """A bound on how far the difference quotients on either side are from `own.slope`, in each coordinate."""
+    shifted = x + step * np.concatenate([np.eye(len(x)), -np.eye(len(x))])
+    moves, highs = (shifted - x).sum(1), np.full(len(shifted), np.inf)
+    go_on = lambda rounds, _: rounds < _ROUNDS and in_time()
+    for chunk in pair.chunks(len(shifted)):
+        if in_time():
+            highs[chunk] = pair.enclose(np.full_like(moves[chunk], t), shifted[chunk], go_on).whole.high
+    excess = (highs - own.low - moves * np.tile(own.slope, 2)) / moves
+    return np.abs(excess).reshape(2, -1).max(0)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from backtilt.estimate import Estimate, Parts, Tolerance
+from backtilt.estimate import Estimate, Parts, Status, Tolerance
 from backtilt.pde.hamilton_jacobi import HamiltonJacobi
 from backtilt.pde.hopf.algebra import Unproved
 from backtilt.pde.hopf.convexity import convex_pieces
@@ -35,20 +35,21 @@ class Hopf:
         envelope = self._envelope(problem)
         run.activity, run.surface = "optimising", Surface(envelope, run.tolerance)
 
-        def report(found: Bounds) -> bool:
+        def report(found: Bounds) -> Status:
             run.estimate, run.allowed = _estimate(found, envelope.sign, run.tolerance)
-            return run.estimate.status == "converged"
+            return run.estimate.status
 
         def go_on(rounds: int, found: Bounds) -> bool:
             run.check()
-            return rounds < (_POLISH if report(found) else _ROUNDS) and run.seconds < run.deadline
+            most = _ROUNDS if report(found) == "limit" else _POLISH
+            return rounds < most and run.seconds < run.deadline
 
         def in_time() -> bool:
             run.check()
             return run.remaining > 0
 
-        found = envelope.enclose(np.array([problem.horizon]), problem.x0[None], lambda _: np.zeros(1), go_on)
-        if not report(found.whole) and found.undecided.item() and run.estimate:
+        found = envelope.enclose(np.array([problem.horizon]), problem.x0[None], go_on)
+        if report(found.whole) == "limit" and found.undecided.item() and run.estimate:
             run.estimate = replace(run.estimate, note=_UNDECIDED)
         run.activity = "bounding the gradient"
         run.gradient = gradient_at(envelope, problem.horizon, problem.x0, found, in_time)
@@ -78,11 +79,12 @@ class Hopf:
 
 def _estimate(found: Bounds, sign: int, tolerance: Tolerance) -> tuple[Estimate, float | None]:
     """The estimate, and the half-width allowed."""
-    value, half = sign * found.middle.item() + 0.0, found.width.item() / 2
-    if not 0 <= half < np.inf:
+    middle = found.middle.item()
+    value, half = sign * middle + 0.0, max(found.high.item() - middle, middle - found.low.item())
+    if not 0 <= found.width.item() < np.inf:
         return Estimate.unreliable("the formulas overflow near x0. Rescale the problem."), None
     rounding = min(found.rounding.item(), half)
     allowed, note = tolerance.at(value, found.size.item())
-    if not tolerance.given and allowed < half and abs(value) <= half and found.resolved.item():
+    if not tolerance.given and allowed < half and found.is_zero.item():
         allowed, note = half, f"The answer is 0 to within rounding, so atol = {half:.3g} was used."
     return Estimate.around(value, Parts(optimisation=half - rounding, rounding=rounding), allowed, note), allowed

@@ -51,6 +51,13 @@ class Block:
     weights: Array | None
     columns: slice
     tops: slice
+    condition: float
+
+    @property
+    def weighted(self) -> Any:
+        """An outer block's matrix, with each row scaled by the root of its atom's weight."""
+        assert self.weights is not None
+        return self.arguments.sparse.multiply(np.repeat(np.sqrt(self.weights), self.width, 0)).tocsr()
 
     def grouped(self, entries: Array) -> Array:
         return entries.reshape(len(entries), -1, self.width)
@@ -79,6 +86,7 @@ class Piece:
                 None if stand_ins else np.array([[value.terms[key]] for key in group]),
                 slice(column, column + len(stand_ins)),
                 slice(middle, end),
+                max(key.condition for key in group),
             )
             self.blocks.append(block)
             widths += [block.width] * len(group) + [1] * len(stand_ins)
@@ -93,30 +101,33 @@ class Piece:
         self.height = rows.shape[0]
         if not self.separable and self.unknowns > MAX_DENSE:
             raise Unproved(f"couples more than {MAX_DENSE:,} coordinates and inner terms")
-        self.condition = max((key.condition for key in [*inner, *value.nodes]), default=1)
 
     @property
     def most_curvature(self) -> float:
-        """A bound on the Hessian's eigenvalues, which is finite only for a quadratic."""
-        if len(squares := self._squares()) < len(self.blocks):
+        """A bound on the Hessian's eigenvalues, or infinity."""
+        if self.unknowns > self.dim:
             return np.inf
-        return float(sum(2 * (abs(rows).T @ abs(rows).sum(1)).max() for rows in squares))
+        sizes = [(block.atom.curvature, abs(block.weighted)) for block in self.blocks]
+        return float(sum(curvature * (rows.T @ rows.sum(1)).max() for curvature, rows in sizes))
 
     @property
     def least_curvature(self) -> float:
         """A lower bound on them, from the squares of single coordinates."""
-        diagonal = np.zeros(self.dim)
-        for rows in self._squares():
-            diagonal += 2 * rows[np.diff(rows.indptr) == 1].power(2).sum(0)
-        return float(diagonal.min())
+        diagonal = np.zeros(self.unknowns)
+        for block in self.blocks:
+            if block.atom == Squared(Norm(2)) and block.weights is not None:
+                rows = block.weighted
+                diagonal += 2 * rows[np.diff(rows.indptr) == 1].power(2).sum(0)
+        return float(diagonal[: self.dim].min())
 
-    def _squares(self) -> list[Any]:
-        """The matrices A of the terms |A·y + b|²."""
-        return [
-            block.arguments.sparse[:, : self.dim].multiply(np.repeat(np.sqrt(block.weights), block.width, 0)).tocsr()
-            for block in self.blocks
-            if block.atom == Squared(Norm(2)) and block.weights is not None and (block.least < 0).all()
-        ]
+    def condition(self, unknowns: Array) -> Array:
+        """The factor by which writing quadratic forms as squares may have magnified rounding near these points."""
+        factor = np.ones(len(unknowns))
+        for block in self.blocks:
+            if block.condition > 1:
+                sizes, rows = block.grouped(block.arguments.size(unknowns)), block.grouped(block.arguments(unknowns))
+                factor = np.maximum(factor, np.fmin((sizes**2).sum(-1) / (rows**2).sum(-1), block.condition).max(-1))
+        return factor
 
     def evaluate(self, points: Array) -> tuple[Array, Array, Array]:
         """The values, what they would be if their terms did not cancel, and the unknowns."""

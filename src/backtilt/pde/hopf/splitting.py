@@ -101,7 +101,7 @@ class Splitting:
         self._rounds = 0
         self._data = _Side(data, points)
         slope = data.rows.pull(self._data.rows / self._data.steps) + data.linear
-        self._hamiltonian = _Side(hamiltonian, slope[:, : data.dim])
+        self._hamiltonian = _Side(hamiltonian, _tamed(hamiltonian, slope[:, : data.dim]))
 
     def keep(self, kept: Array) -> None:
         self._times, self._points = self._times[kept], self._points[kept]
@@ -148,12 +148,23 @@ class Splitting:
         # At a kink or a minimum of J, the slope understates what rounding the foot can do.
         nudged = np.abs(data.piece.evaluate(foot + _NUDGE * reach)[0] - start)
         travel, unit = dot(reach, np.abs(slope)), EPSILON * (16 + np.sqrt(x.shape[1]))
-        below = unit * (data_sums * data.piece.condition + travel + t * (other_sums + rate_size * hamiltonian.piece.condition))
-        above = below + unit * start_size * data.piece.condition + 8 * EPSILON / _NUDGE * nudged
-        low, high = dot(x, slope) - conjugate - t * rate - below, start + t * cost + above
-        resolution = 4 * above + np.minimum(nudged, unit * data.variation)
+        data_loss, other_loss = data.piece.condition(data.unknowns), hamiltonian.piece.condition(hamiltonian.unknowns)
+        below = unit * (travel + data_loss * data_sums + abs(data.piece.constant) + t * (other_sums + other_loss * rate_size))
+        above = unit * data_loss * start_size + 8 * EPSILON / _NUDGE * nudged
+        low, high = dot(x, slope) - conjugate - t * rate - below, start + t * cost + below + above
         size = start_size + t * np.abs(cost)
-        return Bounds(low, high, above, resolution, size, np.minimum(size - abs(data.piece.constant), travel), slope)
+        variation = np.minimum(size - abs(data.piece.constant), travel)
+        return Bounds(low, below, slope, variation, high, above, size, np.minimum(nudged, unit * data.variation))
+
+
+def _tamed(hamiltonian: Piece, slopes: Array) -> Array:
+    """A first guess at p, halved for as long as H grows there as an exponential does."""
+    for _ in range(60):
+        steep = ~(hamiltonian.evaluate(slopes)[1] / 100 <= np.minimum(hamiltonian.evaluate(slopes / 2)[1], 1e300))
+        if not steep.any():
+            break
+        slopes = np.where(steep[:, None], slopes / 2, slopes)
+    return slopes
 
 
 def _extrapolate(path: Array, metric: Array) -> Array:

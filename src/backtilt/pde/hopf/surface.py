@@ -27,7 +27,7 @@ class Surface:
         result, solved = np.empty(times.shape if is_value else points.shape), np.empty(len(times), bool)
         with np.errstate(all="ignore"):
             for chunk in self._envelope.chunks(len(times)):
-                found = self._envelope.enclose(times[chunk], points[chunk], wanted, lambda n, _: n < _ROUNDS).whole
+                found = self._envelope.enclose(times[chunk], points[chunk], lambda n, _: n < _ROUNDS, wanted).whole
                 result[chunk] = self._envelope.sign * (found.middle if is_value else found.slope)
                 solved[chunk] = found.resolved | (found.width <= wanted(found))
         if not solved.all():
