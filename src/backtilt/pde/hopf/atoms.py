@@ -14,6 +14,9 @@ _ROUNDS = 60
 
 
 class Atom(ABC):
+    #: Whether it rises with its arguments' absolute values. If not, it rises with the arguments.
+    is_even = True
+
     @property
     def curvature(self) -> float:
         """A bound on the Hessian's eigenvalues."""
@@ -140,6 +143,8 @@ class Abs(Norm):
 
 @dataclass(frozen=True)
 class Exp(Atom):
+    is_even = False
+
     def value(self, u: Array) -> Array:
         return np.exp(u)
 
@@ -154,6 +159,8 @@ class Exp(Atom):
 
 @dataclass(frozen=True)
 class Max(Atom):
+    is_even = False
+
     def value(self, u: Array) -> Array:
         return u.max(-1, keepdims=True)
 
@@ -170,6 +177,7 @@ class Max(Atom):
 
 @dataclass(frozen=True)
 class LogSumExp(Atom):
+    is_even = False
     curvature = 0.5
 
     def value(self, u: Array) -> Array:

@@ -11,7 +11,7 @@ class Bounds(NamedTuple):
     """low ≤ φ ≤ high at each point. The first four fields come from one slope, and the rest from one foot.
 
     Attributes:
-        below, above: allowances for rounding. `low` has the first, and `high` has both.
+        below, above: the allowances for rounding that are in `low` and in `high`.
         slope: the p at which Hopf's formula gives `low`.
         variation: how much of φ the slope accounts for.
         size: what φ would be if its terms did not cancel.
@@ -43,16 +43,16 @@ class Bounds(NamedTuple):
 
     @property
     def rounding(self) -> Array:
-        return self.below + self.above / 2
+        return self.below / 2 + self.above / 2
 
     @property
     def resolved(self) -> Array:
         """Where more work would narrow the interval little."""
-        return (self.width <= 5 * self.rounding) | self.is_zero
+        return (self.width <= 4 * self.rounding) | self.is_zero
 
     @property
     def is_zero(self) -> Array:
-        return (self.low <= 0) & (self.high >= 0) & (self.width <= 5 * self.rounding + self.resolution)
+        return (self.low <= 0) & (self.high >= 0) & (self.width <= 4 * self.rounding + self.resolution)
 
     def improve(self, pair: int, rows: Array, new: "Bounds") -> None:
         """Keep the better bound on each side, with what goes with it."""

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from backtilt.pde.hopf.algebra import MAX_DENSE, ONE, Node, Sum, Unproved, matrix
+from backtilt.pde.hopf.algebra import EPSILON, MAX_DENSE, ONE, Node, Sum, Unproved, matrix
 from backtilt.pde.hopf.atoms import Array, Atom, Norm, Squared, atom
 
 
@@ -25,6 +25,9 @@ class Affine:
 
     def pull(self, slopes: Array) -> Array:
         return self._times(slopes, self.matrix)
+
+    def pull_sizes(self, slopes: Array) -> Array:
+        return self._times(np.abs(slopes), self._sizes.T)
 
     def size(self, points: Array) -> Array:
         """What the rows would be if nothing cancelled."""
@@ -63,6 +66,15 @@ class Block:
         return entries.reshape(len(entries), -1, self.width)
 
 
+class Minorant(NamedTuple):
+    """piece(y) ≥ slope·y − drop for all y, for some slope and drop within these errors of the computed ones."""
+
+    slope: Array
+    drop: Array
+    slope_error: Array
+    drop_error: Array
+
+
 class Piece:
     """A convex sum of atoms. Its unknowns are the `dim` coordinates and then the nested atoms' values."""
 
@@ -99,6 +111,8 @@ class Piece:
         self.widths = np.array(widths, int)
         self.separable = not inner and np.diff(self.rows.sparse.indptr).max(initial=0) <= 1
         self.height = rows.shape[0]
+        #: The relative rounding allowed for one of its sums.
+        self.unit = EPSILON * (12 + max(self.height, dim) ** 0.5)
         if not self.separable and self.unknowns > MAX_DENSE:
             raise Unproved(f"couples more than {MAX_DENSE:,} coordinates and inner terms")
 
@@ -120,7 +134,7 @@ class Piece:
                 diagonal += 2 * rows[np.diff(rows.indptr) == 1].power(2).sum(0)
         return float(diagonal[: self.dim].min())
 
-    def condition(self, unknowns: Array) -> Array:
+    def _condition(self, unknowns: Array) -> Array:
         """The factor by which writing quadratic forms as squares may have magnified rounding near these points."""
         factor = np.ones(len(unknowns))
         for block in self.blocks:
@@ -129,14 +143,21 @@ class Piece:
                 factor = np.maximum(factor, np.fmin((sizes**2).sum(-1) / (rows**2).sum(-1), block.condition).max(-1))
         return factor
 
-    def evaluate(self, points: Array) -> tuple[Array, Array, Array]:
-        """The values, what they would be if their terms did not cancel, and the unknowns."""
-        unknowns = np.zeros((len(points), self.unknowns))
-        unknowns[:, : self.dim] = points
-        value = unknowns @ self.linear + self.constant
+    def evaluate(self, points: Array, blur: Array | None = None) -> tuple[Array, Array, Array]:
+        """The values, what they would be if their terms did not cancel, and the unknowns.
+
+        With `blur`, each value is a ceiling for all points that near, and for rounding in the atoms' arguments.
+        """
+        unknowns, errors = np.zeros((2, len(points), self.unknowns))
+        unknowns[:, : self.dim], errors[:, : self.dim] = points, 0 if blur is None else blur
+        value = unknowns @ self.linear + errors @ np.abs(self.linear) + self.constant
         size = np.abs(unknowns) @ np.abs(self.linear) + abs(self.constant)
         for block in self.blocks:
-            values = block.atom.value(block.grouped(block.arguments(unknowns)))[..., 0]
+            arguments = block.arguments(unknowns)
+            if blur is not None:
+                arguments = np.abs(arguments) if block.atom.is_even else arguments
+                arguments += self.unit * block.arguments.size(errors / self.unit + np.abs(unknowns))
+            values = block.atom.value(block.grouped(arguments))[..., 0]
             if block.weights is None:
                 unknowns[:, block.columns] = values
             else:
@@ -157,10 +178,10 @@ class Piece:
             found[:, block.rows] = z.reshape(len(z), -1)
         return found
 
-    def minorant(self, duals: Array, unknowns: Array) -> tuple[Array, Array, Array]:
-        """p and c with piece(y) ≥ p·y − c for all y, whatever the duals; and the size of what is summed near y."""
+    def minorant(self, duals: Array, near: Array) -> Minorant:
+        """An affine function below the piece, whatever the duals. `near` holds the unknowns where it should touch."""
         slope = np.tile(self.linear, (len(duals), 1))
-        drop, size = np.full(len(duals), -self.constant), np.zeros(len(duals))
+        drop, spread, size = np.full(len(duals), -self.constant), np.abs(slope), np.full(len(duals), abs(self.constant))
         for block in reversed(self.blocks):
             weights = slope[:, block.columns, None] if block.weights is None else block.weights
             guessed = -duals[:, block.tops, None] if block.weights is None else block.weights
@@ -168,9 +189,17 @@ class Piece:
             slopes, conjugates = block.atom.minorant(np.maximum(wanted, block.least))
             slopes, conjugates = (weights * slopes).reshape(len(duals), -1), (weights * conjugates)[..., 0]
             slope += block.arguments.pull(slopes)
+            spread += block.arguments.pull_sizes(slopes)
             drop += conjugates.sum(-1) - slopes @ block.arguments.offset
-            size += np.abs(conjugates).sum(-1) + dot(np.abs(slopes), block.arguments.size(unknowns))
-        return slope[:, : self.dim], drop, size
+            size += np.abs(conjugates).sum(-1) + np.abs(slopes) @ np.abs(block.arguments.offset)
+        unit = self.unit * self._condition(near)
+        return Minorant(slope[:, : self.dim], drop, unit[:, None] * spread[:, : self.dim], unit * size)
+
+    def ceiling(self, points: Array, blur: Array) -> tuple[Array, Array, Array]:
+        """The values, how much greater they may be within `blur` and rounding, and their sizes."""
+        value, size, unknowns = self.evaluate(points)
+        excess = np.abs(self.evaluate(points, blur)[0] - value)
+        return value, excess + self.unit * self._condition(unknowns) * size, size
 
 
 def dot(a: Array, b: Array) -> Array:

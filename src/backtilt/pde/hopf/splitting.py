@@ -16,10 +16,9 @@ _RELAXATION = 1.6
 _ITERATIONS, _PLAIN, _CYCLES = 5, 5, 2
 #: The iterations that one extrapolation draws on.
 _MEMORY = 8
-#: The relative move of the foot by which J's sensitivity to rounding is measured.
-_NUDGE = 1e-7
-#: A step changes by at most 10 a round at first, and by the root of that after this many rounds, so steps settle.
-_COOLING = 20
+#: A step may change tenfold a round at first, and by the root of that after `_COOLING` rounds, so that steps settle.
+#: They are freed again every `_RESTART` rounds, in case they settled badly.
+_COOLING, _RESTART = 20, 100
 
 
 class _Side:
@@ -86,7 +85,7 @@ class _Side:
         unknowns = np.abs(self.unknowns)
         unknowns[:, : self.piece.dim] += reach
         moved, turned = lengths(self.primal - self.last_primal), lengths(self.dual - self.last_dual)
-        size, force = lengths(np.abs(self.rows) + 1e-8 * self.piece.rows.size(unknowns)), lengths(self.dual)
+        size, force = lengths(np.abs(self.rows) + 1e-5 * self.piece.rows.size(unknowns)), lengths(self.dual)
         size, force = size + 0.1 * size.mean(1, keepdims=True), force + 0.1 * force.mean(1, keepdims=True)
         pace = np.nan_to_num(np.fmax(moved / size, turned / force)).max(1, keepdims=True)
         share = 0.003 * np.minimum(pace, 1) + 1e-13
@@ -122,7 +121,7 @@ class Splitting:
             hamiltonian.settle(limit[:, data.piece.height :])
         for _ in range(_ITERATIONS):
             self._iterate(inverse)
-        most = 10 ** (1 / (1 + self._rounds / _COOLING))
+        most = 10 ** (1 / (1 + self._rounds % _RESTART / _COOLING))
         data.adapt(np.abs(self._points), most)
         hamiltonian.adapt(0.0, most)
 
@@ -140,21 +139,19 @@ class Splitting:
     def bounds(self) -> Bounds:
         """Hopf's formula at the slope of a minorant of J, and Lax-Oleinik's at that of a minorant of H."""
         data, hamiltonian, t, x = self._data, self._hamiltonian, self._times[:, 0], self._points
-        slope, conjugate, data_sums = data.piece.minorant(data.dual, data.unknowns)
-        velocity, cost, other_sums = hamiltonian.piece.minorant(hamiltonian.dual, hamiltonian.unknowns)
-        foot, reach = x - self._times * velocity, np.abs(x) + self._times * np.abs(velocity)
-        start, start_size, _ = data.piece.evaluate(foot)
-        rate, rate_size, _ = hamiltonian.piece.evaluate(slope)
-        # At a kink or a minimum of J, the slope understates what rounding the foot can do.
-        nudged = np.abs(data.piece.evaluate(foot + _NUDGE * reach)[0] - start)
-        travel, unit = dot(reach, np.abs(slope)), EPSILON * (16 + np.sqrt(x.shape[1]))
-        data_loss, other_loss = data.piece.condition(data.unknowns), hamiltonian.piece.condition(hamiltonian.unknowns)
-        below = unit * (travel + data_loss * data_sums + abs(data.piece.constant) + t * (other_sums + other_loss * rate_size))
-        above = unit * data_loss * start_size + 8 * EPSILON / _NUDGE * nudged
-        low, high = dot(x, slope) - conjugate - t * rate - below, start + t * cost + below + above
-        size = start_size + t * np.abs(cost)
-        variation = np.minimum(size - abs(data.piece.constant), travel)
-        return Bounds(low, below, slope, variation, high, above, size, np.minimum(nudged, unit * data.variation))
+        under, flow = data.piece.minorant(data.dual, data.unknowns), hamiltonian.piece.minorant(hamiltonian.dual, hamiltonian.unknowns)
+        slope, foot = under.slope, x - self._times * flow.slope
+        rate, rate_error, _ = hamiltonian.piece.ceiling(slope, under.slope_error)
+        start, start_error, start_size = data.piece.ceiling(foot, self._times * flow.slope_error + EPSILON * np.abs(x))
+        below = dot(np.abs(x), under.slope_error) + under.drop_error + t * rate_error
+        above = start_error + t * flow.drop_error
+        low, high = dot(x, slope) - under.drop - t * rate - below, start + t * flow.drop + above
+        size = start_size + t * np.abs(flow.drop)
+        variation = np.minimum(size - abs(data.piece.constant), dot(np.abs(x) + np.abs(foot), np.abs(slope)))
+        # Where φ is 0 no relative tolerance can be met. J's sensitivity at the foot then sets the scale, or J at x.
+        noise = data.piece.unit * data.variation
+        resolution = np.where(start_size > 0, np.minimum(1e7 * start_error, noise), EPSILON * noise)
+        return Bounds(low, below, slope, variation, high, above, size, resolution)
 
 
 def _tamed(hamiltonian: Piece, slopes: Array) -> Array:

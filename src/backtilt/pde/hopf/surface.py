@@ -43,4 +43,4 @@ class Surface:
 
     def _for_gradient(self, found: Bounds) -> Array:
         """The slope's error goes as the root of the gap."""
-        return np.clip(self._tolerance.rtol, 1e-6, 1e-3) ** 2 / 10 * found.variation
+        return np.clip(self._tolerance.rtol, 1e-6, 1e-3) ** 2 / 10 * found.variation + 100 * found.rounding
