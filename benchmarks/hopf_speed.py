@@ -5,6 +5,7 @@ As in Darbon and Osher's tables, points are uniform on [-10, 10]^d and times on 
 
 import argparse
 import time
+import warnings
 
 import jax.numpy as jnp
 import numpy as np
@@ -44,6 +45,7 @@ def main():
     parser.add_argument("--points", type=int, default=10_000)
     parser.add_argument("--rtol", type=float)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "hopf could not vouch")  # the table counts those points
     random = np.random.default_rng(0)
     times, points = random.uniform(0, 10, options.points), random.uniform(-10, 10, (options.points, options.dim))
     hamiltonians, data = functions(options.dim)

@@ -120,7 +120,7 @@ def test_data_files_have_a_limit_in_all(read, monkeypatch):
         ("[equation]", "[[equation]]", "equation: must be a table"),
         ("[equation]", "[region]\n[equation]", "[region]: is not supported"),
         ("[equation]", "[domain]\n[equation]", "[domain]: is not supported"),
-        ("[equation]", "[hamilton-jacobi]", "[hamilton-jacobi]: is not supported"),
+        ("[equation]", "[hamilton-jacobi]", "[process]: does not go with [hamilton-jacobi]"),
         ("[equation]", "[equation]\ndrift = 1", "[equation] drift: belongs under [process]"),
         ("[equation]", '[equation]\ndiscount = "u"', "[equation] discount: uses 'u', but"),
         ("[equation]", '[equation]\ndriver = "z[2]"', "[equation] driver: 'z[2]' is out of range"),

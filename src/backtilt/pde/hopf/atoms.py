@@ -16,6 +16,8 @@ _ROUNDS = 60
 class Atom(ABC):
     #: Whether it rises with its arguments' absolute values. If not, it rises with the arguments.
     is_even = True
+    #: Whether `prox` can take a weight for each entry.
+    by_entry = False
 
     @property
     def curvature(self) -> float:
@@ -178,6 +180,7 @@ class Max(Atom):
 @dataclass(frozen=True)
 class LogSumExp(Atom):
     is_even = False
+    by_entry = True
     curvature = 0.5
 
     def value(self, u: Array) -> Array:
@@ -187,15 +190,20 @@ class LogSumExp(Atom):
         )
 
     def prox(self, v: Array, weight: Array) -> Array:
-        """Newton's method for the value at z, from below. Given that, the coordinates separate."""
-        level = np.maximum(self.value(v) - weight, Max().prox(v, weight).max(-1, keepdims=True))
+        """Newton's method for the moves m = v − z and the value at z, which obey m + log(m / weight) = v − value."""
+        level = self.value(v - weight)
+        aims = v - level + np.log(weight)
+        soft = np.log1p(np.exp(np.minimum(aims, 30))) + np.maximum(aims - 30, 0)
+        logs = np.where(aims < -30, aims, np.log(soft * (1 - np.log1p(soft) / (2 + soft))))  # within 2%, by Winitzki
         for _ in range(_ROUNDS):
-            moves = special.wrightomega(v - level + np.log(weight))
-            step = (moves.sum(-1, keepdims=True) - weight) / (moves / (1 + moves)).sum(-1, keepdims=True)
-            level = level + step
-            if not (np.abs(step) > 1e-8 + 1e-14 * np.abs(level)).any():
+            moves = np.exp(logs)
+            misses, shares, rates = aims - moves - logs, moves / weight, 1 / (1 + moves)
+            step = (_dot(shares, 1 + rates * misses) - 1) / _dot(shares, rates)
+            change = (misses - step) * rates
+            aims, logs = aims - step, logs + change
+            if not (np.abs(change) > 1e-7).any():
                 break
-        return v - moves * (1 - step / (1 + moves))
+        return v - np.exp(logs)
 
     def minorant(self, slope: Array) -> tuple[Array, Array]:
         shares = _shares(slope)
@@ -210,9 +218,13 @@ def atom(kind: str, power: float, order: float) -> Atom:
     return {"exp": Exp(), "max": Max(), "logsumexp": LogSumExp()}[kind]
 
 
+def _dot(a: Array, b: Array) -> Array:
+    return np.einsum("...i,...i", a, b)[..., None]
+
+
 def _norm(u: Array, order: float) -> Array:
     if order == 2:
-        return np.sqrt(np.einsum("...i,...i", u, u))[..., None]
+        return np.sqrt(_dot(u, u))
     if order == 1:
         return np.abs(u).sum(-1, keepdims=True)
     top = np.abs(u).max(-1, keepdims=True)

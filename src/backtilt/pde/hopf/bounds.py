@@ -29,9 +29,16 @@ class Bounds(NamedTuple):
 
     @classmethod
     def unknown(cls, pairs: int, points: int, dim: int) -> "Bounds":
-        bounds = cls._make(np.zeros((pairs, points, dim) if name == "slope" else (pairs, points)) for name in cls._fields)
+        bounds = cls._make(
+            np.zeros((pairs, points, dim) if name == "slope" else (pairs, points)) for name in cls._fields
+        )
         bounds.low[:], bounds.high[:] = -np.inf, np.inf
         return bounds
+
+    @staticmethod
+    def by_side(lower: Array, upper: Array) -> list[Array]:
+        """For each field, the one that goes with its bound."""
+        return [lower] * 4 + [upper] * 4
 
     @property
     def middle(self) -> Array:
@@ -58,5 +65,5 @@ class Bounds(NamedTuple):
         """Keep the better bound on each side, with what goes with it."""
         rises = (new.low > self.low[pair, rows]) & np.isfinite(new.low)
         falls = (new.high < self.high[pair, rows]) & np.isfinite(new.high)
-        for kept, fresh, better in zip(self, new, [rises] * 4 + [falls] * 4, strict=True):
+        for kept, fresh, better in zip(self, new, self.by_side(rises, falls), strict=True):
             kept[pair, rows[better]] = fresh[better]

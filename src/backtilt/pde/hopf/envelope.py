@@ -4,19 +4,20 @@ That is exact if J or H has one piece. Otherwise the comparison principle puts Ï
 """
 
 from collections.abc import Callable, Iterator
-from itertools import count, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from backtilt.pde.hopf.atoms import Array
+from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.pieces import Piece
 from backtilt.pde.hopf.splitting import Splitting
-from backtilt.pde.hopf.bounds import Bounds
 
 #: Points are taken in chunks whose arrays have about this many entries, and so stay in the processor's cache.
 _ENTRIES = 2**14
-_DENSE_ENTRIES = 2**20
+#: A cap on the entries of all pairs' arrays and matrices of one kind.
+_ALL_ENTRIES = 2**20
 
 
 class Enclosure(NamedTuple):
@@ -40,21 +41,26 @@ class Envelope:
         self._shape = len(data), len(hamiltonians), -1
         pieces = data + hamiltonians
         longest = max(max(piece.unknowns, piece.height) for piece in pieces)
-        largest = max(1 if piece.separable else piece.unknowns**2 for piece in pieces)
-        self._chunk = max(1, min(_ENTRIES // longest, _DENSE_ENTRIES // largest))
+        largest = max(longest if piece.separable else piece.unknowns**2 for piece in pieces)
+        self._chunk = max(1, min(_ENTRIES // longest, _ALL_ENTRIES // (largest * len(self.pairs))))
 
     def chunks(self, points: int) -> Iterator[slice]:
         return (slice(start, start + self._chunk) for start in range(0, points, self._chunk))
 
     def enclose(
-        self, times: Array, points: Array, go_on: Callable[[int, Bounds], bool], wanted: Callable[[Bounds], Array | float] = lambda _: 0.0
+        self,
+        times: Array,
+        points: Array,
+        most: int,
+        wanted: Callable[[Bounds], Array | float] = lambda _: 0.0,
+        go_on: Callable[[int, Bounds], bool] = lambda *_: True,
     ) -> Enclosure:
-        """Narrow the bounds to the `wanted` widths or to rounding, while `go_on` allows, given the rounds done."""
+        """Narrow the bounds to the `wanted` widths or to rounding, in `most` rounds, while `go_on` allows."""
         best = Bounds.unknown(len(self.pairs), *points.shape)
         work = {j: (Splitting(*pair, times, points), np.arange(len(points))) for j, pair in enumerate(self.pairs)}
         for j, (splitting, rows) in work.items():
             best.improve(j, rows, splitting.bounds())  # with no duals yet, which is exact where Ï† is flat
-        for rounds in count(1):
+        for rounds in range(1, most + 1):
             for j, (splitting, rows) in work.items():
                 splitting.advance()
                 best.improve(j, rows, splitting.bounds())
@@ -72,6 +78,9 @@ class Envelope:
 
     def _combine(self, pairs: Bounds) -> Enclosure:
         low, high = pairs.low.reshape(self._shape).min(0).max(0), pairs.high.reshape(self._shape).max(1).min(0)
-        chosen = (pairs.low == low).argmax(0), np.arange(len(low))
-        whole = Bounds._make(field[chosen] for field in pairs)._replace(high=high)
+        points, givers = (
+            np.arange(len(low)),
+            Bounds.by_side((pairs.low == low).argmax(0), (pairs.high == high).argmax(0)),
+        )
+        whole = Bounds._make(field[giver, points] for field, giver in zip(pairs, givers, strict=True))
         return Enclosure(whole, pairs, (pairs.low <= high) & (pairs.high >= low))

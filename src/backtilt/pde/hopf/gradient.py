@@ -6,9 +6,9 @@ import numpy as np
 
 from backtilt.pde.hopf.algebra import EPSILON
 from backtilt.pde.hopf.atoms import Array
+from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.envelope import Enclosure, Envelope
 from backtilt.pde.hopf.pieces import Piece
-from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.solution import GradientEstimate
 
 #: An interval wider than this share of the slopes nearby is taken for a kink.
@@ -65,9 +65,9 @@ def _quotients(pair: Envelope, t: float, x: Array, own: Bounds, step: float, in_
     """A bound on how far the difference quotients on either side are from `own.slope`, in each coordinate."""
     shifted = x + step * np.concatenate([np.eye(len(x)), -np.eye(len(x))])
     moves, highs = (shifted - x).sum(1), np.full(len(shifted), np.inf)
-    go_on = lambda rounds, _: rounds < _ROUNDS and in_time()
+    go_on = lambda *_: in_time()
     for chunk in pair.chunks(len(shifted)):
         if in_time():
-            highs[chunk] = pair.enclose(np.full_like(moves[chunk], t), shifted[chunk], go_on).whole.high
+            highs[chunk] = pair.enclose(np.full_like(moves[chunk], t), shifted[chunk], _ROUNDS, go_on=go_on).whole.high
     excess = (highs - own.low - moves * np.tile(own.slope, 2)) / moves
     return np.abs(excess).reshape(2, -1).max(0)

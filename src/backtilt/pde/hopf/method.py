@@ -10,17 +10,18 @@ import numpy as np
 from backtilt.estimate import Estimate, Parts, Status, Tolerance
 from backtilt.pde.hamilton_jacobi import HamiltonJacobi
 from backtilt.pde.hopf.algebra import Unproved
+from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.convexity import convex_pieces
 from backtilt.pde.hopf.envelope import Envelope
 from backtilt.pde.hopf.gradient import gradient_at
 from backtilt.pde.hopf.pieces import Piece
-from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.surface import Surface
 from backtilt.pde.hopf.tracing import expression
 from backtilt.pde.run import Run, Unfit
 
 #: The rounds spent on reaching rounding, for the gradient's sake, and the most spent on reaching the tolerance.
 _POLISH, _ROUNDS = 100, 5_000
+_MAX_PAIRS = 1_024
 _UNDECIDED = "With several pieces in both `initial` and `hamiltonian`, the formulas only bracket the answer here."
 
 
@@ -41,14 +42,13 @@ class Hopf:
 
         def go_on(rounds: int, found: Bounds) -> bool:
             run.check()
-            most = _ROUNDS if report(found) == "limit" else _POLISH
-            return rounds < most and run.seconds < run.deadline
+            return (report(found) == "limit" or rounds < _POLISH) and run.seconds < run.deadline
 
         def in_time() -> bool:
             run.check()
             return run.remaining > 0
 
-        found = envelope.enclose(np.array([problem.horizon]), problem.x0[None], go_on)
+        found = envelope.enclose(np.array([problem.horizon]), problem.x0[None], _ROUNDS, go_on=go_on)
         if report(found.whole) == "limit" and found.undecided.item() and run.estimate:
             run.estimate = replace(run.estimate, note=_UNDECIDED)
         run.activity = "bounding the gradient"
@@ -60,7 +60,10 @@ class Hopf:
 
         def signed(sign: int) -> Envelope:
             starts = self._pieces(data.key, lambda x: sign * data(x=x), dim)
-            return Envelope(starts, self._pieces(hamiltonian.key, lambda p: sign * hamiltonian(p=sign * p), dim), sign)
+            rates = self._pieces(hamiltonian.key, lambda p: sign * hamiltonian(p=sign * p), dim)
+            if (pairs := len(starts) * len(rates)) > _MAX_PAIRS:
+                raise Unfit(self.name, f"takes {_MAX_PAIRS:,} pairs of convex pieces, but this problem has {pairs:,}")
+            return Envelope(starts, rates, sign)
 
         try:
             return signed(1)

@@ -101,7 +101,8 @@ class Piece:
                 max(key.condition for key in group),
             )
             self.blocks.append(block)
-            widths += [block.width] * len(group) + [1] * len(stand_ins)
+            alone = block.atom.by_entry and not stand_ins
+            widths += [1] * len(arguments) if alone else [block.width] * len(group) + [1] * len(stand_ins)
             column, row = block.columns.stop, end
         rows, linear = sparse.vstack(parts, "csr"), matrix([value.affine], columns).toarray().ravel()
         if not all(np.isfinite(part).all() for part in (rows.data, linear, list(value.terms.values()))):
@@ -168,13 +169,13 @@ class Piece:
         """Each outer atom's prox, and the projection on each nested one's epigraph, with a step for each row."""
         found = np.empty_like(targets)
         for block in self.blocks:
-            v, step = block.grouped(targets[:, block.rows]), block.grouped(steps[:, block.rows])[..., :1]
+            v, step = block.grouped(targets[:, block.rows]), block.grouped(steps[:, block.rows])
             if block.weights is None:
-                top, rate = targets[:, block.tops, None], step / steps[:, block.tops, None]
+                top, rate = targets[:, block.tops, None], step[..., :1] / steps[:, block.tops, None]
                 z = block.atom.balance(v, -rate * top, rate)
                 found[:, block.tops] = np.maximum(top, block.atom.value(z))[..., 0]
             else:
-                z = block.atom.prox(v, step * block.weights)
+                z = block.atom.prox(v, (step if block.atom.by_entry else step[..., :1]) * block.weights)
             found[:, block.rows] = z.reshape(len(z), -1)
         return found
 

@@ -86,7 +86,7 @@ class _Side:
         unknowns[:, : self.piece.dim] += reach
         moved, turned = lengths(self.primal - self.last_primal), lengths(self.dual - self.last_dual)
         size, force = lengths(np.abs(self.rows) + 1e-5 * self.piece.rows.size(unknowns)), lengths(self.dual)
-        size, force = size + 0.1 * size.mean(1, keepdims=True), force + 0.1 * force.mean(1, keepdims=True)
+        size, force = size + 0.01 * size.mean(1, keepdims=True), force + 0.01 * force.mean(1, keepdims=True)
         pace = np.nan_to_num(np.fmax(moved / size, turned / force)).max(1, keepdims=True)
         share = 0.003 * np.minimum(pace, 1) + 1e-13
         ratio = np.repeat((moved + share * size) / (turned + share * force), widths, axis=1) / self.steps
@@ -139,7 +139,10 @@ class Splitting:
     def bounds(self) -> Bounds:
         """Hopf's formula at the slope of a minorant of J, and Lax-Oleinik's at that of a minorant of H."""
         data, hamiltonian, t, x = self._data, self._hamiltonian, self._times[:, 0], self._points
-        under, flow = data.piece.minorant(data.dual, data.unknowns), hamiltonian.piece.minorant(hamiltonian.dual, hamiltonian.unknowns)
+        under, flow = (
+            data.piece.minorant(data.dual, data.unknowns),
+            hamiltonian.piece.minorant(hamiltonian.dual, hamiltonian.unknowns),
+        )
         slope, foot = under.slope, x - self._times * flow.slope
         rate, rate_error, _ = hamiltonian.piece.ceiling(slope, under.slope_error)
         start, start_error, start_size = data.piece.ceiling(foot, self._times * flow.slope_error + EPSILON * np.abs(x))

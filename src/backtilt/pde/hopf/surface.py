@@ -7,11 +7,12 @@ import numpy as np
 from backtilt.errors import InputError
 from backtilt.estimate import Tolerance
 from backtilt.pde.hopf.atoms import Array
-from backtilt.pde.hopf.envelope import Envelope
 from backtilt.pde.hopf.bounds import Bounds
+from backtilt.pde.hopf.envelope import Envelope
 from backtilt.pde.solution import Quantity
 
-_ROUNDS = 300
+#: The few points that need more than the first number of rounds are gathered, and solved again together.
+_ROUNDS = 15, 300
 
 
 class Surface:
@@ -24,15 +25,17 @@ class Surface:
             raise InputError("solution", "has no z, as a first-order equation has no noise. Use its gradient.")
         is_value = quantity == "value"
         wanted = self._for_value if is_value else self._for_gradient
-        result, solved = np.empty(times.shape if is_value else points.shape), np.empty(len(times), bool)
-        with np.errstate(all="ignore"):
-            for chunk in self._envelope.chunks(len(times)):
-                found = self._envelope.enclose(times[chunk], points[chunk], lambda n, _: n < _ROUNDS, wanted).whole
-                result[chunk] = self._envelope.sign * (found.middle if is_value else found.slope)
-                solved[chunk] = found.resolved | (found.width <= wanted(found))
-        if not solved.all():
-            result[~solved] = np.nan
-            count = f"{np.count_nonzero(~solved):,} of {len(solved):,} points"
+        result, pending = np.full(times.shape if is_value else points.shape, np.nan), np.ones(len(times), bool)
+        for most in _ROUNDS:
+            left = np.flatnonzero(pending)
+            for rows in (left[chunk] for chunk in self._envelope.chunks(len(left))):
+                with np.errstate(all="ignore"):
+                    found = self._envelope.enclose(times[rows], points[rows], most, wanted).whole
+                    solved = found.resolved | (found.width <= wanted(found))
+                    answers = self._envelope.sign * (found.middle if is_value else found.slope)
+                result[rows[solved]], pending[rows[solved]] = answers[solved], False
+        if pending.any():
+            count = f"{pending.sum():,} of {len(times):,} points"
             warnings.warn(f"hopf could not vouch for the {quantity} at {count}, which are NaN.", RuntimeWarning, 4)
         return result
 

@@ -101,7 +101,11 @@ def _apply(equation: JaxprEqn, operands: list[np.ndarray]) -> list[Any]:
         return [_product(operands, *settings["dimension_numbers"]).reshape(shape)]
     if real and name in _MOVES and (moved := _move(equation, operands)) is not None:
         return moved
-    phrase = "uses where, sign or a comparison; write kinks with maximum, minimum or abs" if name in _JUMPS else f"uses {name}"
+    phrase = (
+        "uses where, sign or a comparison; write kinks with maximum, minimum or abs"
+        if name in _JUMPS
+        else f"uses {name}"
+    )
     fill = lambda shape: np.array([algebra.unknown(phrase) for _ in range(math.prod(shape))], object).reshape(shape)
     return [fill(result.shape) for result in results]
 
