@@ -173,7 +173,7 @@ def test_every_example_starts_with_its_summary(name):
 
 @pytest.mark.parametrize("name", sorted(examples().keys() - {"queue", "mean-field"}))
 def test_every_example_of_a_problem_loads_in_any_dimension(name):
-    assert bt.read_problem(name, dim=3).process.dim == 3
+    assert bt.read_problem(name, dim=3).dim == 3
 
 
 @pytest.mark.parametrize(("u", "hazard"), [(40.0, 0.2), (60.0, 0.11), (80.0, 0.02)])

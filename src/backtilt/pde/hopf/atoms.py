@@ -18,6 +18,8 @@ class Atom(ABC):
     is_even = True
     #: Whether `prox` can take a weight for each entry.
     by_entry = False
+    #: Whether its conjugate takes logs of the slopes, and so keeps their rounding even where it is near 0.
+    takes_logs = False
 
     @property
     def curvature(self) -> float:
@@ -146,6 +148,7 @@ class Abs(Norm):
 @dataclass(frozen=True)
 class Exp(Atom):
     is_even = False
+    takes_logs = True
 
     def value(self, u: Array) -> Array:
         return np.exp(u)
@@ -180,7 +183,7 @@ class Max(Atom):
 @dataclass(frozen=True)
 class LogSumExp(Atom):
     is_even = False
-    by_entry = True
+    by_entry = takes_logs = True
     curvature = 0.5
 
     def value(self, u: Array) -> Array:

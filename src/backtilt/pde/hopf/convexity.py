@@ -102,7 +102,7 @@ class _Prover:
     def _of_norm(self, base: Sum, exponent: float) -> Sum | None:
         """base^exponent, if that is a power, from 1, of a norm."""
         key, weight = base.only
-        if greatest := is_a(key, "max"):
+        if greatest := is_a(key, "max") and weight > 0:
             terms, offset = [(weight * entry).only for entry in key.arguments], 0.0
         else:
             base = base.squares

@@ -24,7 +24,7 @@ def gradient_at(
     envelope: Envelope, t: float, x: Array, found: Enclosure, in_time: Callable[[], bool]
 ) -> GradientEstimate | None:
     """None at a kink, or if the bounds are too wide to rule one out."""
-    if found.undecided.item() or not np.isfinite(found.whole.width.item()):
+    if found.undecided.item() or not 0 <= found.whole.width.item() < np.inf:
         return None
     slope, radius, allowed = found.whole.slope[0], np.zeros(len(x)), 0.0
     for j in np.flatnonzero(found.active):

@@ -84,7 +84,11 @@ def _estimate(found: Bounds, sign: int, tolerance: Tolerance) -> tuple[Estimate,
     """The estimate, and the half-width allowed."""
     middle = found.middle.item()
     value, half = sign * middle + 0.0, max(found.high.item() - middle, middle - found.low.item())
-    if not 0 <= found.width.item() < np.inf:
+    if found.width.item() < 0:
+        return Estimate.unreliable(
+            "the bounds cross, so rounding is worse than allowed for. Rescale the problem."
+        ), None
+    if not found.width.item() < np.inf:
         return Estimate.unreliable("the formulas overflow near x0. Rescale the problem."), None
     rounding = min(found.rounding.item(), half)
     allowed, note = tolerance.at(value, found.size.item())

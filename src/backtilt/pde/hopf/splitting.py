@@ -12,6 +12,7 @@ from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.pieces import Piece, dot
 
 _RELAXATION = 1.6
+_UNDERFLOW = 1e-280
 #: A round's plain iterations. After the first `_PLAIN` rounds, up to `_CYCLES` extrapolations come before them.
 _ITERATIONS, _PLAIN, _CYCLES = 5, 5, 2
 #: The iterations that one extrapolation draws on.
@@ -153,7 +154,7 @@ class Splitting:
         variation = np.minimum(size - abs(data.piece.constant), dot(np.abs(x) + np.abs(foot), np.abs(slope)))
         # Where φ is 0 no relative tolerance can be met. J's sensitivity at the foot then sets the scale, or J at x.
         noise = data.piece.unit * data.variation
-        resolution = np.where(start_size > 0, np.minimum(1e7 * start_error, noise), EPSILON * noise)
+        resolution = np.where(start_size > 0, np.minimum(1e7 * start_error, noise), EPSILON * noise) + _UNDERFLOW
         return Bounds(low, below, slope, variation, high, above, size, resolution)
 
 

@@ -31,7 +31,7 @@ class Surface:
             for rows in (left[chunk] for chunk in self._envelope.chunks(len(left))):
                 with np.errstate(all="ignore"):
                     found = self._envelope.enclose(times[rows], points[rows], most, wanted).whole
-                    solved = found.resolved | (found.width <= wanted(found))
+                    solved = (found.resolved | (found.width <= wanted(found))) & (found.width >= 0)
                     answers = self._envelope.sign * (found.middle if is_value else found.slope)
                 result[rows[solved]], pending[rows[solved]] = answers[solved], False
         if pending.any():

@@ -80,19 +80,14 @@ def _apply(equation: JaxprEqn, operands: list[np.ndarray]) -> list[Any]:
         return [operands[0] if operands[0].dtype == object else operands[0].astype(np.float64)]
     if all(operand.dtype != object for operand in operands):
         return _bind(equation, operands)
-    if name == "is_finite" or (name == "ne" and equation.invars[0] is equation.invars[1]):
-        # A library's guards against infinity and NaN, which no operation with a rule can give.
-        if not any(entry.unknown or not math.isfinite(entry.constant) for entry in operands[0].flat):
-            return [np.full(shape, name == "is_finite")]
+    if _is_idle_guard(equation, operands[0]):
+        return [np.full(shape, name == "is_finite")]
     if name in _SOLVES and len(results) == 1 and all(operand.dtype != object for operand in operands[:-1]):
-        *fixed, sums = operands
-        columns = jax.vmap(lambda unit: _bind(equation, [*fixed, unit])[0])(np.eye(sums.size).reshape(-1, *sums.shape))
-        weights = np.asarray(columns).reshape(sums.size, -1)
-        return [_product([weights, sums.ravel()], ([0], [0]), ((), ())).reshape(shape)]
+        return [_solve(equation, *operands).reshape(shape)]
     if real and name in _BY_ELEMENT:
         return [np.frompyfunc(_BY_ELEMENT[name], len(operands), 1)(*map(_sums, operands))]
     if real and name == "integer_pow":
-        return [np.frompyfunc(algebra.power, 2, 1)(operands[0], constant(settings["y"]))]
+        return [np.frompyfunc(algebra.power, 2, 1)(operands[0], np.array(constant(settings["y"])))]
     if real and name in _REDUCTIONS and operands[0].size:
         return [np.array([_REDUCTIONS[name](row) for row in _rows(operands[0], settings["axes"])[0]]).reshape(shape)]
     if real and name == "cumsum" and not settings["reverse"]:
@@ -108,6 +103,20 @@ def _apply(equation: JaxprEqn, operands: list[np.ndarray]) -> list[Any]:
     )
     fill = lambda shape: np.array([algebra.unknown(phrase) for _ in range(math.prod(shape))], object).reshape(shape)
     return [fill(result.shape) for result in results]
+
+
+def _is_idle_guard(equation: JaxprEqn, operand: np.ndarray) -> bool:
+    """Whether it is a library's test for infinity or NaN, which no operation with a rule can give."""
+    name = equation.primitive.name
+    guard = name == "is_finite" or (name == "ne" and equation.invars[0] is equation.invars[1])
+    return guard and not any(entry.unknown or not math.isfinite(entry.constant) for entry in operand.flat)
+
+
+def _solve(equation: JaxprEqn, *operands: np.ndarray) -> np.ndarray:
+    *fixed, sums = operands
+    units = np.eye(sums.size).reshape(-1, *sums.shape)
+    columns = np.asarray(jax.vmap(lambda unit: _bind(equation, [*fixed, unit])[0])(units))
+    return _product([columns.reshape(sums.size, -1), sums.ravel()], ([0], [0]), ((), ()))
 
 
 def _bind(equation: JaxprEqn, operands: list[np.ndarray]) -> list[Any]:
