@@ -120,7 +120,7 @@ def test_data_files_have_a_limit_in_all(read, monkeypatch):
         ("[equation]", "[[equation]]", "equation: must be a table"),
         ("[equation]", "[region]\n[equation]", "[region]: is not supported"),
         ("[equation]", "[domain]\n[equation]", "[domain]: is not supported"),
-        ("[equation]", "[hamilton-jacobi]", "[hamilton-jacobi]: is not supported"),
+        ("[equation]", "[hamilton-jacobi]", "[process]: does not go with [hamilton-jacobi]"),
         ("[equation]", "[equation]\ndrift = 1", "[equation] drift: belongs under [process]"),
         ("[equation]", '[equation]\ndiscount = "u"', "[equation] discount: uses 'u', but"),
         ("[equation]", '[equation]\ndriver = "z[2]"', "[equation] driver: 'z[2]' is out of range"),
@@ -173,7 +173,7 @@ def test_every_example_starts_with_its_summary(name):
 
 @pytest.mark.parametrize("name", sorted(examples().keys() - {"queue", "mean-field"}))
 def test_every_example_of_a_problem_loads_in_any_dimension(name):
-    assert bt.read_problem(name, dim=3).process.dim == 3
+    assert bt.read_problem(name, dim=3).dim == 3
 
 
 @pytest.mark.parametrize(("u", "hazard"), [(40.0, 0.2), (60.0, 0.11), (80.0, 0.02)])
