@@ -159,6 +159,7 @@ def test_examples_are_listed_and_print_as_files_that_load(tmp_path):
         "basket-put",
         "control",
         "default-risk",
+        "eikonal",
         "hjb",
         "mean-field",
         "queue",

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from backtilt.cli.output import labelled, paragraph
 from backtilt.estimate import Estimate, plus_minus
 from backtilt.pde.compare import Comparison
+from backtilt.pde.hamilton_jacobi import HamiltonJacobi
 from backtilt.pde.solution import GradientEstimate, Solution
 
 _COORDINATES = 3
@@ -55,6 +56,8 @@ def _verdict(comparison: Comparison) -> str:
 
 
 def _answer(solution: Solution) -> str:
+    if isinstance(solution.problem, HamiltonJacobi):
+        return "φ(T, x0)"
     return "u(T, x0)" if solution.problem.forward else "u(0, x0)"
 
 
@@ -63,6 +66,8 @@ def _value(estimate: Estimate) -> str:
         return "unknown"
     if estimate.status == "unreliable":
         return f"unknown (the last figure seen was {estimate.value:.3g})"
+    if estimate.is_exact:
+        return estimate.figures
     return f"{plus_minus(estimate.value, estimate.half_width)} ({estimate.confidence:.0%} interval)"
 
 

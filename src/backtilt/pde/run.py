@@ -44,8 +44,8 @@ class Unsolvable(Exception):
 class Unfit(InputError):
     """A method's refusal of a sound problem. `why` follows the method's name, as in "needs d ≤ 3, but d is 4"."""
 
-    def __init__(self, method: str, why: str) -> None:
-        super().__init__("method", f"{method} {why}. Use auto, which picks a method that fits.")
+    def __init__(self, method: str, why: str, advice: str = "Use auto, which picks a method that fits.") -> None:
+        super().__init__("method", f"{method} {why}. {advice}")
         self.why = why
 
 

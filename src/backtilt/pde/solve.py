@@ -62,7 +62,7 @@ def solve(
     chosen = choose(method)
     run = Run(asked_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
     if isinstance(chosen, Auto) and isinstance(problem, HamiltonJacobi):
-        chosen, run.choice = Hopf(), "Only hopf solves a first-order Hamilton-Jacobi equation."
+        chosen, run.choice = Hopf(), "only hopf solves a first-order Hamilton-Jacobi equation."
     run.method = chosen.name
     learned = cache(lambda: solve(problem, "deep", rtol=rtol, atol=atol, time_limit=time_limit, seed=seed))
 

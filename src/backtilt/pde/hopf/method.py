@@ -22,6 +22,7 @@ from backtilt.pde.run import Run, Unfit
 #: The rounds spent on reaching rounding, for the gradient's sake, and the most spent on reaching the tolerance.
 _POLISH, _ROUNDS = 100, 5_000
 _MAX_PAIRS = 1_024
+_ALONE = "No other method solves a first-order equation."
 _UNDECIDED = "With several pieces in both `initial` and `hamiltonian`, the formulas only bracket the answer here."
 
 
@@ -62,7 +63,9 @@ class Hopf:
             starts = self._pieces(data.key, lambda x: sign * data(x=x), dim)
             rates = self._pieces(hamiltonian.key, lambda p: sign * hamiltonian(p=sign * p), dim)
             if (pairs := len(starts) * len(rates)) > _MAX_PAIRS:
-                raise Unfit(self.name, f"takes {_MAX_PAIRS:,} pairs of convex pieces, but this problem has {pairs:,}")
+                raise Unfit(
+                    self.name, f"takes {_MAX_PAIRS:,} pairs of convex pieces, but this problem has {pairs:,}", _ALONE
+                )
             return Envelope(starts, rates, sign)
 
         try:
@@ -77,7 +80,7 @@ class Hopf:
             return [Piece(piece, dim) for piece in convex_pieces(expression(function, dim))]
         except Unproved as error:
             needs = f"needs `{key}` to be convex or a minimum of convex pieces"
-            raise Unfit(self.name, f"{needs}, and cannot prove that: it {error}") from None
+            raise Unfit(self.name, f"{needs}, and cannot prove that: it {error}", _ALONE) from None
 
 
 def _estimate(found: Bounds, sign: int, tolerance: Tolerance) -> tuple[Estimate, float | None]:
