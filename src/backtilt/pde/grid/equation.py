@@ -1,0 +1,108 @@
+"""The problem in the grid's own coordinates, one point at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from backtilt.models.diffusions import Brownian, Geometric, OrnsteinUhlenbeck, Process
+from backtilt.pde.problem import PDE
+from backtilt.pde.run import Program
+
+
+class Pointwise:
+    """A function of one point, for any number of points in rows. It is compiled once, whatever their number."""
+
+    def __init__(self, function: Callable[..., Array], batch: int) -> None:
+        self._program, self._batch = Program(jax.vmap(function)), batch
+
+    def __call__(self, *columns: Any) -> np.ndarray:
+        """A number stands for a column of that number."""
+        count, results = max(len(column) for column in columns if np.ndim(column)), []
+        for start in range(0, count, self._batch):
+            batch = [np.zeros((self._batch, *np.shape(column)[1:])) for column in columns]
+            for rows, column in zip(batch, columns, strict=True):
+                rows[: count - start] = column[start : start + self._batch] if np.ndim(column) else column
+            results.append(np.asarray(self._program(*batch)))
+        return np.concatenate(results)[:count]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates y in which the state is origin + basis (y + velocity t), so that x0 is y = 0.
+
+    `crossed` is whether the noises of two coordinates may be correlated.
+    """
+
+    origin: np.ndarray
+    basis: np.ndarray
+    velocity: np.ndarray
+    crossed: bool
+
+    @classmethod
+    @jax.enable_x64(True)
+    def at_rest(cls, process: Process) -> Self:
+        """Along the principal axes of the correlation if drift and volatility are constant, else along the state's."""
+        origin, basis = process.state(process.x0), np.eye(process.dim)
+        if not isinstance(process, Brownian) or isinstance(process, OrnsteinUhlenbeck):
+            crossed = jax.eval_shape(lambda x: process.volatility_at(x[0], x).rows is not None or None, origin)
+            return cls(origin, basis, 0 * origin, crossed is not None)
+        sigma = np.asarray(process.volatility_at(origin[0], origin).to_z(basis))
+        lengths = np.linalg.norm(sigma, axis=1)
+        lengths[lengths == 0] = 1
+        axes = np.linalg.eigh(sigma @ sigma.T / np.outer(lengths, lengths))[1]
+        return cls(origin, lengths[:, None] * axes, 0 * origin, crossed=False)
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.basis)
+
+    def state(self, t: Array, y: Array) -> Array:
+        return self.origin + times(self.basis, y + self.velocity * t)
+
+    def place(self, t: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """y, for states in rows."""
+        return (states - self.origin) @ self.inverse.T - t[..., None] * self.velocity
+
+
+class Equation:
+    """u_t + ½ tr(a ∇²u) + h(t, y, u, ∇u) = 0, where a is the `covariance` and h holds all `lower` terms."""
+
+    def __init__(self, problem: PDE, frame: Frame) -> None:
+        self.problem, self.frame = problem, frame
+        self.data = Pointwise(lambda y: problem.g(frame.state(jnp.asarray(problem.horizon), y)), 2**14)
+        #: At (t, y, u, ∇u): h, its slopes in u and ∇u, and a, in one row.
+        self.coefficients = Pointwise(self._coefficients, 2 ** (6 + 3 * min(problem.dim, 2)))
+
+    def volatility(self, t: Array, y: Array) -> Array:
+        return self.problem.process.volatility_at(t, self.frame.state(t, y)).to_z(jnp.asarray(self.frame.inverse))
+
+    def covariance(self, t: Array, y: Array) -> list[list[Array]]:
+        rows = self.volatility(t, y)
+        return [[jnp.sum(row * other) for other in rows] for row in rows]
+
+    def lower(self, t: Array, y: Array, u: Array, slope: Array) -> Array:
+        """Unlike `PDE.f`, this hands the driver the gradient itself, which z does not determine where σ vanishes."""
+        problem, process, frame = self.problem, self.problem.process, self.frame
+        state = frame.state(t, y)
+        drift = jnp.broadcast_to(process.drift_at(t, state), y.shape)
+        if isinstance(process, Geometric):
+            drift -= process.volatility_at(t, state).variances() / 2
+        place = {"t": problem.clock(t), "x": process.position(state)}
+        z, grad = times(self.volatility(t, y).T, slope), process.gradient_in_x(state, times(frame.inverse.T, slope))
+        driver = problem.driver(**place, u=u, z=z, grad=grad).reshape(()) - problem.discount(**place).reshape(()) * u
+        return driver + times(times(frame.inverse, drift) - frame.velocity, slope)
+
+    def _coefficients(self, t: Array, y: Array, u: Array, slope: Array) -> Array:
+        value, slopes = jax.value_and_grad(self.lower, (2, 3))(t, y, u, slope)
+        return jnp.hstack([value, *slopes, jnp.array(self.covariance(t, y)).ravel()])
+
+
+def times(left: Any, right: Any) -> Array:
+    """left @ right over at most three terms, written out so that it fuses with its neighbours."""
+    return sum(left[..., k] * right[k] for k in range(len(right)))

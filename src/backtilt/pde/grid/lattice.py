@@ -1,0 +1,140 @@
+"""Boxes, the nodes in them, and the weights that differentiate and interpolate on those nodes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+ORDER = 6
+ARM = ORDER // 2
+#: A "cut" is an artificial end, at which paths are reflected. A "wall" is one that the process cannot cross, where
+#: the equation itself holds.
+Edge = Literal["cut", "wall"]
+
+
+@dataclass(frozen=True)
+class Span:
+    """One coordinate's range. Nodes are evenly spaced in ξ = asinh(y / width), so cells grow outside the core.
+
+    `still` is whether the process does not move along it at all.
+    """
+
+    ends: tuple[float, float]
+    width: float
+    edges: tuple[Edge, Edge] = ("cut", "cut")
+    still: bool = False
+
+    @property
+    def stretched(self) -> np.ndarray:
+        return np.arcsinh(np.array(self.ends) / self.width)
+
+    def widened(self) -> Self:
+        """About half as wide again, and more where a long tail has made it wide already."""
+        farther = self.width * np.sinh(self.stretched + [-1, 1] * np.maximum(0.2 * np.abs(self.stretched), 0.35))
+        low, high = np.where(np.array(self.edges) == "cut", farther, self.ends)
+        return replace(self, ends=(low, high))
+
+    def step(self, cells: int) -> float:
+        return float(np.ptp(self.stretched)) / cells
+
+
+class Axis:
+    """The nodes on a span. Walls are nodes, and so is y = 0 if there is no wall."""
+
+    def __init__(self, span: Span, step: float) -> None:
+        self.span, self.step = span, step
+        walls = [side for side in (0, -1) if span.edges[side] == "wall"]
+        anchor = span.stretched[walls[0]] if walls else 0.0
+        low, high = (span.stretched - anchor) / step
+        self._first = anchor + step * math.floor(low + 1e-6)
+        self.size = math.ceil(high - 1e-6) - math.floor(low + 1e-6) + 1
+        self.nodes = self.at(np.arange(self.size))
+        self.nodes[walls] = np.array(span.ends)[walls]
+
+    def at(self, index: np.ndarray) -> np.ndarray:
+        """y at an index, which need not be whole or in range."""
+        return self.span.width * np.sinh(self._first + self.step * index)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return np.gradient(self.nodes)
+
+    @cached_property
+    def stencils(self) -> np.ndarray:
+        """Weights by kind, offset and node, for u′, for u″ and for the undivided difference of order `ORDER`."""
+        nodes, size, last = self.nodes, self.size, self.size - 1
+        own = np.arange(size)[:, None]
+        index = own + np.arange(-ARM, ARM + 1)
+        mirrored = last - np.abs(last - np.abs(index))
+        places = np.where(index == mirrored, nodes[mirrored], 2 * nodes[np.clip(index, 0, last)] - nodes[mirrored])
+        offsets = (places - nodes[:, None]) / self.cells[:, None]
+        weights = _derivatives(offsets)[:, [1, 2, ORDER]]
+        for side, near in enumerate([range(ARM), range(size - ARM, size)]):
+            for node in near if self.span.edges[side] == "wall" else ():
+                inside = index[node] == mirrored[node]
+                weights[node] = 0
+                weights[node][:2, inside] = _derivatives(offsets[node, inside])[1:3]
+        folded = np.zeros((size, ORDER + 1, 3))
+        np.add.at(folded, (own, mirrored - own + ARM), weights.transpose(0, 2, 1))
+        return folded.T / self.cells ** np.array([1, 2, 0])[:, None, None]
+
+    def window(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each y, the nodes around it, and their weights in the value and in the slope."""
+        first = np.clip(np.searchsorted(self.nodes, y) - ARM - 1, 0, self.size - ORDER - 2)
+        index = first[:, None] + np.arange(ORDER + 2)
+        cells = self.cells[first + ARM, None]
+        weights = _derivatives((self.nodes[index] - y[:, None]) / cells)
+        return index, np.stack([weights[:, 0], weights[:, 1] / cells])
+
+
+class Lattice:
+    """The product of axes."""
+
+    def __init__(self, box: Sequence[Span], steps: Sequence[float]) -> None:
+        self.axes = [Axis(span, step) for span, step in zip(box, steps, strict=True)]
+        self.shape = tuple(axis.size for axis in self.axes)
+        self.dim, self.size = len(self.shape), math.prod(self.shape)
+
+    def widened(self) -> "Lattice":
+        """The same nodes, and more beyond each cut."""
+        return Lattice([axis.span.widened() for axis in self.axes], [axis.step for axis in self.axes])
+
+    def along(self, axis: int, values: np.ndarray) -> np.ndarray:
+        """Values on one axis, shaped to broadcast over the lattice."""
+        return values.reshape(values.shape + (1,) * (self.dim - 1 - axis))
+
+    def interpolate(self, u: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """For each point, a row of u and its gradient."""
+        indices, weights = zip(*(axis.window(y) for axis, y in zip(self.axes, points.T, strict=True)), strict=True)
+        spread = lambda k: indices[k].reshape(len(points), *(-1 if k == other else 1 for other in range(self.dim)))
+        patches = u[tuple(map(spread, range(self.dim)))]
+        columns = []
+        for differentiated in range(-1, self.dim):
+            column = patches
+            for k, pair in enumerate(weights):
+                column = np.einsum("ni...,ni->n...", column, pair[int(k == differentiated)])
+            columns.append(column)
+        return np.stack(columns, axis=1)
+
+
+def product(coordinates: Sequence[np.ndarray]) -> np.ndarray:
+    """Every combination of these coordinates, one a row."""
+    return np.stack(np.meshgrid(*coordinates, indexing="ij", copy=False), axis=-1).reshape(-1, len(coordinates))
+
+
+def lagrange(nodes: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """The weights of `nodes`, in a last axis, in the polynomial through them."""
+    others = [np.delete(nodes, k) for k in range(len(nodes))]
+    columns = (
+        math.prod((at - other) / (node - other) for other in rest) for node, rest in zip(nodes, others, strict=True)
+    )
+    return np.stack([np.broadcast_to(column, at.shape) for column in columns], axis=-1)
+
+
+def _derivatives(offsets: np.ndarray) -> np.ndarray:
+    """Weights, by order and node, for the derivatives at 0 of the polynomial through these offsets."""
+    orders = np.arange(offsets.shape[-1])
+    return np.linalg.inv(offsets[..., None] ** orders / np.cumprod(np.maximum(orders, 1)))

@@ -1,0 +1,93 @@
+"""From the horizon back to 0 in adaptive steps of fourth order, which need no linear solves however stiff."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from backtilt.pde.grid.lattice import lagrange
+from backtilt.pde.grid.operator import MAX_STAGES, Operator
+
+#: Results of 1, 2, 3 and 4 first-order steps give a fourth-order one, and its distance from the third-order one.
+_FOURTH = lagrange(1 / np.arange(1, 5), np.zeros(()))
+_ERROR = _FOURTH - np.append(0, lagrange(1 / np.arange(2, 5), np.zeros(())))
+_SHORTEST = 1e-13  # of the horizon
+
+
+class Breakdown(Exception):
+    """No step is short enough to get past `time`. `grew` is whether u had run away by then."""
+
+    def __init__(self, time: float, grew: bool) -> None:
+        super().__init__(time)
+        self.time, self.grew = time, grew
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Each step's error is held below `absolute` + `relative`·|u|. There are at least `steps`, and one ends at each
+    of the `breaks`, which rise from 0."""
+
+    absolute: float
+    relative: float
+    steps: int
+    breaks: np.ndarray
+
+    def hastened(self, factor: float) -> "Pace":
+        """With steps longer by about this factor."""
+        return Pace(self.absolute * factor**4, self.relative * factor**4, round(self.steps / factor), self.breaks)
+
+
+@dataclass(frozen=True)
+class History:
+    """u on the lattice at falling `times`, the last of which is 0; and how often its rate was evaluated."""
+
+    times: np.ndarray
+    values: list[np.ndarray]
+    evaluations: int
+
+
+def march(
+    operator: Operator,
+    u: np.ndarray,
+    missed: Callable[[float], np.ndarray | None],
+    pace: Pace,
+    heed: Callable[[int], None],
+) -> History:
+    """`heed` hears the count of evaluations before each step, and may raise."""
+    horizon, lattice = operator.equation.problem.horizon, operator.lattice
+    # The error near a cut hardly reaches x0, but it must not be free to grow.
+    weights = math.prod(lattice.along(k, np.hanning(size) ** 2) for k, size in enumerate(u.shape)) + 1e-4
+    t, proposed, evaluations, start = horizon, horizon / pace.steps / 16, 0, np.abs(u).max()
+    times, values = [t], [u]
+    while t > 0:
+        heed(evaluations)
+        stop = pace.breaks[np.searchsorted(pace.breaks, t) - 1]
+        count = math.ceil((t - stop) / min(proposed, horizon / pace.steps))
+        length = (t - stop) / count
+        frozen, stiffness = operator.freeze(t - length / 2, u, missed(t - length / 2))
+        needed = math.sqrt(1.1 * length * stiffness)
+        if needed <= MAX_STAGES:
+            stages, changes = max(math.ceil(needed), 1), np.empty((4, *u.shape))
+            for parts in range(1, 5):
+                after = u
+                for part in range(parts):
+                    after = operator.step(t - length * (part / parts + 1e-9), length / parts, after, frozen, stages)
+                changes[parts - 1] = np.asarray(after) - u
+            evaluations += 10 * stages + 10
+            after = u + np.tensordot(_FOURTH, changes, 1)
+            allowed = pace.absolute + pace.relative * np.maximum(np.abs(u), np.abs(after))
+            error = math.sqrt(np.average((np.tensordot(_ERROR, changes, 1) / allowed) ** 2, weights=weights))
+        else:
+            error = math.inf
+        if error <= 1:
+            t, u = (stop if count == 1 else t - length), after
+            if t == 0 or times[-1] - t >= min(0.3 * (horizon - t), horizon / 32):
+                times.append(t)
+                values.append(u)
+            proposed = max(length * min(0.85 / (error + 1e-9) ** 0.25, 3), proposed * (count == 1))
+        else:
+            proposed = length * (max(0.85 / error**0.25, 0.2) if math.isfinite(error) else 0.2)
+        if proposed < _SHORTEST * horizon or np.abs(u).max() > 1e150 * max(start, 1):
+            raise Breakdown(t, grew=bool(np.abs(u).max() > 10 * start))
+    return History(np.array(times), values, evaluations)
