@@ -23,8 +23,9 @@ _BATCH = 2**15
 _IRRATIONALS = {1: [], 2: [0.6180339887498949], 3: [0.7548776662466927, 0.5698402909980532]}
 
 
-def corrections(field: Field, lattice: Lattice, samples: int, run: Run, rng: np.random.Generator) -> np.ndarray:
-    """Two independent estimates of what to add to the field's values, by estimate, node and component.
+def corrections(field: Field, lattice: Lattice, samples: int, run: Run, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Two independent estimates of what to add to the field's values, by estimate, node and component; and the height
+    of the tallest spike that no node sees.
 
     About `samples` points are spent on the rough cells, and a quarter as many on finding them.
     """
@@ -41,7 +42,7 @@ def corrections(field: Field, lattice: Lattice, samples: int, run: Run, rng: np.
     nodal = on_product([np.arange(size + sum(pad)) for size, pad in zip(lattice.shape, pads, strict=True)])
     moving = np.array([not axis.span.still for axis in lattice.axes])
     cells = np.argwhere(_rough(nodal, on_product, moving, samples // 4, rng))
-    found = np.zeros((2, *nodal.shape))
+    found, spike = np.zeros((2, *nodal.shape)), 0.0
     count = int(np.clip(samples // (2 * len(cells) + 1), 8, 4 * _BATCH))
     batches = np.array_split(
         rng.permutation(cells), min(len(cells), math.ceil(len(cells) * max(count, 64) / _BATCH)) or 1
@@ -58,9 +59,12 @@ def corrections(field: Field, lattice: Lattice, samples: int, run: Run, rng: np.
         around = tuple(np.moveaxis(batch[:, None] + patch, 2, 0))
         values = field(points.reshape(-1, lattice.dim)).reshape(len(batch), count, -1)
         for k in range(nodal.shape[-1]):
-            residuals = np.nan_to_num(values[..., k] - nodal[..., k][around] @ weights.T, posinf=0, neginf=0)
+            seen = nodal[..., k][around]
+            residuals = np.nan_to_num(values[..., k] - seen @ weights.T, posinf=0, neginf=0)
+            heights = np.abs(residuals).max(axis=1)
+            spike = heights.max(where=heights > 2 * np.ptp(seen, axis=1), initial=spike)
             np.add.at(estimate[..., k], around, residuals @ weights / count)
-    return found[:, *(slice(pad[0], pad[0] + size) for pad, size in zip(pads, lattice.shape, strict=True))]
+    return found[:, *(slice(pad[0], pad[0] + size) for pad, size in zip(pads, lattice.shape, strict=True))], spike
 
 
 def _rough(

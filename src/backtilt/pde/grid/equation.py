@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import jax
@@ -75,7 +75,7 @@ class Equation:
 
     def __init__(self, problem: PDE, frame: Frame) -> None:
         self.problem, self.frame = problem, frame
-        self.data = Pointwise(lambda y: problem.g(frame.state(jnp.asarray(problem.horizon), y)), 2**14)
+        self.data = Pointwise(self._datum, 2**14)
         #: At (t, y, u, ∇u): h, its slopes in u and ∇u, and a, in one row.
         self.coefficients = Pointwise(self._coefficients, 2 ** (6 + 3 * min(problem.dim, 2)))
 
@@ -98,9 +98,45 @@ class Equation:
         driver = problem.driver(**place, u=u, z=z, grad=grad).reshape(()) - problem.discount(**place).reshape(()) * u
         return driver + times(times(frame.inverse, drift) - frame.velocity, slope)
 
+    def to_u(self, rows: np.ndarray) -> np.ndarray:
+        """From the unknown and then its slopes, in a last axis, to u and its slopes."""
+        return rows
+
+    def gain(self, u: float) -> float:
+        """The slope of u in the unknown."""
+        return 1.0
+
+    def _datum(self, y: Array) -> Array:
+        return self.problem.g(self.frame.state(jnp.asarray(self.problem.horizon), y))
+
     def _coefficients(self, t: Array, y: Array, u: Array, slope: Array) -> Array:
         value, slopes = jax.value_and_grad(self.lower, (2, 3))(t, y, u, slope)
         return jnp.hstack([value, *slopes, jnp.array(self.covariance(t, y)).ravel()])
+
+
+class Straightened(Equation):
+    """For a driver (c/2)|z|² + b·z + f₀, the linear equation of v = level + (e^{c(u − level)} − 1)/c.
+
+    A jump in the data then costs no order of accuracy.
+    """
+
+    def __init__(self, problem: PDE, frame: Frame, curvature: float, level: float) -> None:
+        super().__init__(problem, frame)
+        self._c, self._level = curvature, level
+
+    def lower(self, t: Array, y: Array, u: Array, slope: Array) -> Array:
+        source, steering = jax.jvp(partial(super().lower, t, y, u), (jnp.zeros_like(slope),), (slope,))
+        return steering + source * (1 + self._c * (u - self._level))
+
+    def to_u(self, rows: np.ndarray) -> np.ndarray:
+        rise = np.maximum(self._c * (rows[..., :1] - self._level), 1e-15 - 1)  # v undershoots beside a jump
+        return np.concatenate([self._level + np.log1p(rise) / self._c, rows[..., 1:] / (1 + rise)], axis=-1)
+
+    def gain(self, u: float) -> float:
+        return float(np.exp(-self._c * (u - self._level)))
+
+    def _datum(self, y: Array) -> Array:
+        return self._level + jnp.expm1(self._c * (super()._datum(y) - self._level)) / self._c
 
 
 def times(left: Any, right: Any) -> Array:

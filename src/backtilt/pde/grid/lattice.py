@@ -102,6 +102,11 @@ class Lattice:
         """The same nodes, and more beyond each cut."""
         return Lattice([axis.span.widened() for axis in self.axes], [axis.step for axis in self.axes])
 
+    def crop(self, u: np.ndarray, inner: "Lattice") -> np.ndarray:
+        """From values on this lattice, those on one that it was widened from."""
+        firsts = (np.abs(mine.nodes - its.nodes[0]).argmin() for mine, its in zip(self.axes, inner.axes, strict=True))
+        return u[tuple(slice(first, first + size) for first, size in zip(firsts, inner.shape, strict=True))]
+
     def along(self, axis: int, values: np.ndarray) -> np.ndarray:
         """Values on one axis, shaped to broadcast over the lattice."""
         return values.reshape(values.shape + (1,) * (self.dim - 1 - axis))
@@ -136,5 +141,11 @@ def lagrange(nodes: np.ndarray, at: np.ndarray) -> np.ndarray:
 
 def _derivatives(offsets: np.ndarray) -> np.ndarray:
     """Weights, by order and node, for the derivatives at 0 of the polynomial through these offsets."""
-    orders = np.arange(offsets.shape[-1])
-    return np.linalg.inv(offsets[..., None] ** orders / np.cumprod(np.maximum(orders, 1)))
+    count = offsets.shape[-1]
+    weights = np.zeros((*offsets.shape[:-1], count, count))
+    weights[..., 0, :] = 1
+    for k in range(count):  # each node's polynomial gains the factor that vanishes at node k, by Leibniz's rule
+        root, others = offsets[..., k, None, None], np.arange(count) != k
+        raised = np.arange(count)[:, None] * np.roll(weights, 1, axis=-2) - root * weights
+        weights[..., others] = raised[..., others] / (offsets[..., None, others] - root)
+    return weights

@@ -25,17 +25,15 @@ class Breakdown(Exception):
 
 @dataclass(frozen=True)
 class Pace:
-    """Each step's error is held below `absolute` + `relative`·|u|. There are at least `steps`, and one ends at each
-    of the `breaks`, which rise from 0."""
+    """Each step's error is held below `care` × (|u| + its size then), where `sizes` are at even times from 0 on.
 
-    absolute: float
-    relative: float
+    There are at least `steps`, and one ends at each of the `breaks`, which rise from 0.
+    """
+
+    care: float
+    sizes: np.ndarray
     steps: int
     breaks: np.ndarray
-
-    def hastened(self, factor: float) -> "Pace":
-        """With steps longer by about this factor."""
-        return Pace(self.absolute * factor**4, self.relative * factor**4, round(self.steps / factor), self.breaks)
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,10 @@ def march(
                     after = operator.step(t - length * (part / parts + 1e-9), length / parts, after, frozen, stages)
                 changes[parts - 1] = np.asarray(after) - u
             evaluations += 10 * stages + 10
-            after = u + np.tensordot(_FOURTH, changes, 1)
-            allowed = pace.absolute + pace.relative * np.maximum(np.abs(u), np.abs(after))
-            error = math.sqrt(np.average((np.tensordot(_ERROR, changes, 1) / allowed) ** 2, weights=weights))
+            after = u + np.einsum("i,i...", _FOURTH, changes)
+            size = np.interp(t - length, np.linspace(0, horizon, len(pace.sizes)), pace.sizes)
+            allowed = pace.care * (size + np.maximum(np.abs(u), np.abs(after)))
+            error = math.sqrt(np.average((np.einsum("i,i...", _ERROR, changes) / allowed) ** 2, weights=weights))
         else:
             error = math.inf
         if error <= 1:

@@ -22,16 +22,19 @@ class Frozen(NamedTuple):
 
     Attributes:
         upwinding: by axis and node, a rate of dissipation; zero where diffusion is strong enough for the drift.
+        viscosity: by axis and node, more diffusion where the steering changes too fast for the cells, as at a shock.
         missed: what nodes miss of the lower terms, as multiples of 1, u and ∇u; None if nothing.
     """
 
     upwinding: Any
+    viscosity: Any
     missed: Any
 
 
 class Operator:
-    def __init__(self, equation: Equation, lattice: Lattice) -> None:
-        self.equation, self.lattice = equation, lattice
+    def __init__(self, equation: Equation, lattice: Lattice, *, shocks: bool) -> None:
+        """`shocks` is whether the solution steers itself, and so can steepen."""
+        self.equation, self.lattice, self._shocks = equation, lattice, shocks
         self.points = product([axis.nodes for axis in lattice.axes])
         self._stencils = [axis.stencils for axis in lattice.axes]
         self._pairs = list(combinations(range(lattice.dim), 2)) if equation.frame.crossed else []
@@ -45,17 +48,20 @@ class Operator:
         rows = np.where(np.isfinite(rows), rows, 0)
         if missed is not None:
             rows[: dim + 2] += missed
-        rate, speeds, covariance = np.abs(rows[1]), np.abs(rows[2 : 2 + dim]), np.abs(rows[2 + dim :])
+        rate, drift, covariance = np.abs(rows[1]), rows[2 : 2 + dim], np.abs(rows[2 + dim :])
         sums = [lattice.along(k, np.abs(stencils).sum(axis=1)) for k, stencils in enumerate(self._stencils)]
-        upwinding = []
+        upwinding, viscosity = [], []
         for k, axis in enumerate(lattice.axes):
             cells, variance = lattice.along(k, axis.cells), covariance[k * (dim + 1)]
-            upwinding.append(np.maximum(speeds[k] - variance / cells, 0) / (60 * cells))
-            rate += speeds[k] * sums[k][0] + variance / 2 * sums[k][1] + upwinding[k] * sums[k][2]
+            speed = _nearby(np.abs(drift[k]), k)
+            jolt = _nearby(np.abs(self._apply(drift[k], k, 1)), k) * cells**2 if self._shocks else 0
+            upwinding.append(np.maximum(speed - variance / cells, 0) / (60 * cells))
+            viscosity.append(np.maximum(jolt * cells - 2 * variance, 0) / 4)
+            rate += speed * sums[k][0] + (variance / 2 + viscosity[k]) * sums[k][1] + upwinding[k] * sums[k][2]
         for i, j in self._pairs:
             rate += covariance[i * dim + j] * sums[i][0] * sums[j][0] / 2
         with jax.enable_x64(True):
-            return jax.device_put(Frozen(upwinding, missed)), float(rate.max())
+            return jax.device_put(Frozen(upwinding, viscosity if self._shocks else None, missed)), float(rate.max())
 
     def step(self, t: float, length: float, u: Any, frozen: Frozen, stages: int) -> Array:
         """u at t − length."""
@@ -87,6 +93,8 @@ class Operator:
         twists = [self._apply(slopes[i], j, 0) for i, j in self._pairs]
         rate = everywhere([axis.nodes for axis in self.lattice.axes], u, slopes, bends, twists)
         rate += sum(map(jnp.multiply, frozen.upwinding, ripples))
+        if frozen.viscosity is not None:
+            rate += sum(map(jnp.multiply, frozen.viscosity, bends))
         if frozen.missed is not None:
             rate += sum(map(jnp.multiply, frozen.missed, [1.0, u, *slopes]))
         return rate
@@ -98,6 +106,14 @@ class Operator:
         shifted = lambda offset: padded[(slice(None),) * axis + (slice(offset, offset + size),)]
         weights = self.lattice.along(axis, self._stencils[axis][kind])
         return sum(weights[offset] * (shifted(offset) - u) for offset in range(2 * ARM + 1) if offset != ARM)
+
+
+def _nearby(values: np.ndarray, axis: int) -> np.ndarray:
+    """The largest of each value and its two neighbours."""
+    line, largest = np.moveaxis(values, axis, 0), np.moveaxis(values.copy(), axis, 0)
+    np.maximum(largest[1:], line[:-1], out=largest[1:])
+    np.maximum(largest[:-1], line[1:], out=largest[:-1])
+    return np.moveaxis(largest, 0, axis)
 
 
 @cache

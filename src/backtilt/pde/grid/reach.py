@@ -15,7 +15,7 @@ _LONGEST_TAIL = 1e4  # in widths of the core
 
 @dataclass(frozen=True)
 class Reach:
-    """A frame, a box in it that holds every place found to matter, and some such places with their times."""
+    """A frame, a box in it that holds every place found to matter, and some likely places with their times."""
 
     frame: Frame
     box: tuple[Span, ...]

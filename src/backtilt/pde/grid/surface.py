@@ -33,7 +33,10 @@ class GridSurface:
             raise InputError("x", self._complaint(times[outside][0], states[outside][0]))
         rows = self._interpolate(times, places)
         if quantity == "value":
-            return np.where(times < problem.horizon, rows[:, 0], self._equation.data(places))
+            rows[:, 0] = np.where(times < problem.horizon, rows[:, 0], self._equation.data(places))
+        rows = self._equation.to_u(rows)
+        if quantity == "value":
+            return rows[:, 0]
         if quantity == "z":
             return self._to_z(times, places, rows[:, 1:])
         return problem.process.gradient_in_x(states, rows[:, 1:] @ frame.inverse)
