@@ -6,14 +6,14 @@ a kink may fall. The integrals are sampled, and only in cells where r shows that
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from backtilt.pde.grid.lattice import ARM, ORDER, Lattice, lagrange, product
-from backtilt.pde.run import Run
+from backtilt.pde.grid.setting import Setting
 
 #: Takes points in rows to rows of values.
 Field = Callable[[np.ndarray], np.ndarray]
@@ -23,88 +23,128 @@ _BATCH = 2**15
 _IRRATIONALS = {1: [], 2: [0.6180339887498949], 3: [0.7548776662466927, 0.5698402909980532]}
 
 
-def corrections(field: Field, lattice: Lattice, samples: int, run: Run, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """Two independent estimates of what to add to the field's values, by estimate, node and component; and the height
-    of the tallest spike that no node sees.
+class Averages:
+    """About `samples` points are spent on the rough cells, and a third as many on finding them.
 
-    About `samples` points are spent on the rough cells, and a quarter as many on finding them.
+    A cell is known by the first node of the window around it.
+
+    Attributes:
+        corrections: what to add to the field's values, by node and component.
+        noise: roughly the standard deviation that sampling gives the first component's mean where paths end.
+        spike: the height of the tallest spike that no node sees.
     """
-    pads = [[ORDER * (edge == "wall") for edge in axis.span.edges] for axis in lattice.axes]
-    field = reduce(lambda inner, wall: _extended(inner, *wall), _walls(lattice), field)
 
-    def at(indices: list[np.ndarray]) -> list[np.ndarray]:
-        return [axis.at(index - pad[0]) for axis, index, pad in zip(lattice.axes, indices, pads, strict=True)]
+    def __init__(self, field: Field, lattice: Lattice, samples: int, setting: Setting, rng: np.random.Generator) -> None:
+        self._field, self._lattice, self._run, self._rng = _extended(field, lattice), lattice, setting.run, rng
+        self._pads = np.array([[ORDER * (edge == "wall") for edge in axis.span.edges] for axis in lattice.axes])
+        self._moving = np.array([not axis.span.still for axis in lattice.axes])
+        self._nodal = self._on_product([np.arange(size) for size in lattice.shape + self._pads.sum(axis=1)])
+        self._smooth = _smooth_residuals(self._nodal)
+        self._sums, self.noise, self.spike = np.zeros_like(self._nodal), 0.0, 0.0
+        shares = np.pad(_shares(lattice, setting.ends), self._pads)
+        waiting = _with_neighbours(self._search(samples // 3))
+        done = waiting.copy()
+        while waiting.any():  # a thin feature is followed from wherever it was found
+            count = np.clip(samples // (2 * max(done.sum(), 4 * done.size // max(done.shape))), 8, 2 * _BATCH)
+            cells, rough = rng.permutation(np.argwhere(waiting)), np.zeros_like(done)
+            for batch in np.array_split(cells, min(len(cells), math.ceil(len(cells) * max(count, 64) / _BATCH))):
+                around = tuple(np.moveaxis(batch[:, None] + product([np.arange(ORDER)] * lattice.dim), 2, 0))
+                first, second = (self._integrate(batch, around, int(count), rough) for _ in range(2))
+                np.add.at(self._sums, around, (first + second) / 2)
+                self.noise = math.hypot(self.noise, np.sum((first - second)[..., 0] * shares[around]) / 2)
+            waiting = _with_neighbours(rough) & ~done
+            done |= waiting
+        self.corrections = self._sums[*map(slice, self._pads[:, 0], self._pads[:, 0] + lattice.shape)]
 
-    def on_product(indices: list[np.ndarray]) -> np.ndarray:
-        run.check()
-        return field(product(at(indices))).reshape(*map(len, indices), -1)
+    def _search(self, samples: int) -> np.ndarray:
+        """Rough cells: those found by a finer lattice, or by a far finer line through x0 along each axis."""
+        rough, dim = np.zeros(self._smooth.shape[:-1], bool), self._lattice.dim
+        self._mark(rough, [range(size) for size in rough.shape], [round((samples / rough.size) ** (1 / dim))] * dim)
+        centre = self._pads[:, 0] + [np.searchsorted(axis.nodes, 0) - ARM for axis in self._lattice.axes]
+        centre = np.clip(centre, 0, np.subtract(rough.shape, 1))
+        for k, size in enumerate(rough.shape if dim > 1 else ()):
+            line = [range(size) if j == k else range(cell, cell + 1) for j, cell in enumerate(centre)]
+            self._mark(rough, line, [samples // 16 // size if j == k else 1 for j in range(dim)])
+        return rough
 
-    nodal = on_product([np.arange(size + sum(pad)) for size, pad in zip(lattice.shape, pads, strict=True)])
-    moving = np.array([not axis.span.still for axis in lattice.axes])
-    cells = np.argwhere(_rough(nodal, on_product, moving, samples // 4, rng))
-    found, spike = np.zeros((2, *nodal.shape)), 0.0
-    count = int(np.clip(samples // (2 * len(cells) + 1), 8, 4 * _BATCH))
-    batches = np.array_split(
-        rng.permutation(cells), min(len(cells), math.ceil(len(cells) * max(count, 64) / _BATCH)) or 1
-    )
-    patch = product([np.arange(ORDER)] * lattice.dim)
-    for estimate, batch in ((estimate, batch) for estimate in found for batch in batches if len(batch)):
-        run.check()
-        inside = (np.outer(np.arange(count), [1 / count, *_IRRATIONALS[lattice.dim]]) + rng.random(lattice.dim)) % 1
-        inside *= moving
-        weights = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(count, -1), lagrange(_OFFSETS, inside.T))
-        points = np.stack(
-            at([cell[:, None] + ARM - 1 + part for cell, part in zip(batch.T, inside.T, strict=True)]), -1
-        )
-        around = tuple(np.moveaxis(batch[:, None] + patch, 2, 0))
-        values = field(points.reshape(-1, lattice.dim)).reshape(len(batch), count, -1)
-        for k in range(nodal.shape[-1]):
-            seen = nodal[..., k][around]
-            residuals = np.nan_to_num(values[..., k] - seen @ weights.T, posinf=0, neginf=0)
+    def _mark(self, rough: np.ndarray, block: Sequence[range], splits: Sequence[int]) -> None:
+        """Look at this many points along each axis of each cell in a block."""
+        parts = [(np.arange(max(split, 1)) + self._rng.uniform(0.25, 0.75)) / max(split, 1) for split in splits]
+        fitted, indices = self._nodal[*(slice(cells.start, cells.stop + ORDER - 1) for cells in block)], []
+        for k, (cells, part) in enumerate(zip(block, parts, strict=True)):
+            part *= self._moving[k]
+            fine = np.einsum("...i,ji->j...", sliding_window_view(fitted, ORDER, axis=k), lagrange(_OFFSETS, part))
+            fitted = np.moveaxis(fine, 0, k + 1).reshape(*fitted.shape[:k], -1, *fitted.shape[k + 1 :])
+            indices.append(np.add.outer(cells, ARM - 1 + part).ravel())
+        residuals = np.abs(self._on_product(indices) - fitted)
+        for k, part in enumerate(parts):
+            residuals = np.maximum.reduceat(residuals, np.arange(0, residuals.shape[k], len(part)), axis=k)
+        place = tuple(slice(cells.start, cells.stop) for cells in block)
+        rough[place] |= (residuals > self._smooth[place]).any(axis=-1)
+
+    def _integrate(self, cells: np.ndarray, around: tuple[np.ndarray, ...], count: int, rough: np.ndarray) -> np.ndarray:
+        """By cell, node `around` it and component, from `count` points a cell. Marks the cells that are `rough`."""
+        dim = self._lattice.dim
+        inside = (np.outer([1 / count, *_IRRATIONALS[dim]], np.arange(count)) + self._rng.random((dim, 1))) % 1
+        inside *= self._moving[:, None]
+        weights = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(count, -1), lagrange(_OFFSETS, inside))
+        points = np.stack(self._at(cells.T[:, :, None] + ARM - 1 + inside[:, None]), axis=-1)
+        values = self._field(points.reshape(-1, dim)).reshape(len(cells), count, -1)
+        integrals = []
+        for k in range(values.shape[-1]):
+            seen = self._nodal[..., k][around]
+            residuals = values[..., k] - seen @ weights.T
+            residuals[~np.isfinite(residuals)] = 0
+            integrals.append(residuals @ weights / count)
             heights = np.abs(residuals).max(axis=1)
-            spike = heights.max(where=heights > 2 * np.ptp(seen, axis=1), initial=spike)
-            np.add.at(estimate[..., k], around, residuals @ weights / count)
-    return found[:, *(slice(pad[0], pad[0] + size) for pad, size in zip(pads, lattice.shape, strict=True))], spike
+            self.spike = heights.max(where=heights > 2 * np.ptp(seen, axis=1), initial=self.spike)
+            rough[*cells.T] |= heights > self._smooth[*cells.T, k]
+        return np.stack(integrals, axis=-1)
+
+    def _at(self, indices: Sequence[np.ndarray] | np.ndarray) -> list[np.ndarray]:
+        self._run.check()
+        return [axis.at(indices[k] - self._pads[k, 0]) for k, axis in enumerate(self._lattice.axes)]
+
+    def _on_product(self, indices: Sequence[np.ndarray]) -> np.ndarray:
+        return self._field(product(self._at(indices))).reshape(*map(len, indices), -1)
 
 
-def _rough(
-    nodal: np.ndarray,
-    on_product: Callable[[list[np.ndarray]], np.ndarray],
-    moving: np.ndarray,
-    samples: int,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """For each cell with a full window of nodes around it, whether r is large beside the second differences there."""
-    dim, cells = len(moving), [size - ORDER + 1 for size in nodal.shape[:-1]]
-    split = max(round((samples / math.prod(cells)) ** (1 / dim)), 1)
-    parts = [(np.arange(split) + rng.uniform(0.25, 0.75)) / split * moves for moves in moving]
-    smooth, bends = nodal, 1e-9 * np.abs(nodal)
-    for k, part in enumerate(parts):
-        fine = np.moveaxis(sliding_window_view(smooth, ORDER, axis=k) @ lagrange(_OFFSETS, part).T, -1, k + 1)
-        smooth = fine.reshape(*fine.shape[:k], -1, *fine.shape[k + 2 :])
-        bends = bends + np.pad(np.abs(np.diff(nodal, 2, axis=k)), [(int(k == j),) * 2 for j in range(dim + 1)])
-    indices = [(np.arange(size)[:, None] + ARM - 1 + part).ravel() for size, part in zip(cells, parts, strict=True)]
-    residuals = np.abs(on_product(indices) - smooth)
-    for k in range(dim):
-        residuals = residuals.reshape(*residuals.shape[:k], -1, split, *residuals.shape[k + 1 :]).max(axis=k + 1)
-        bends = reduce(np.maximum, np.moveaxis(sliding_window_view(bends, ORDER, axis=k), -1, 0))
-    return (residuals > 3e-4 * bends).any(axis=-1)
+def _shares(lattice: Lattice, ends: np.ndarray) -> np.ndarray:
+    """Each node's share of a normal law like that of these points."""
+    shares = np.ones(lattice.shape)
+    for k, (axis, y) in enumerate(zip(lattice.axes, ends.T, strict=True)):
+        density = np.exp(-(((axis.nodes - y.mean()) / max(y.std(), axis.cells.min())) ** 2) / 2) * axis.cells
+        shares *= lattice.along(k, density / (density.sum() or 1))
+    return shares
 
 
-def _walls(lattice: Lattice) -> list[tuple[int, float, int]]:
-    sides = [(k, axis.span, side) for k, axis in enumerate(lattice.axes) for side in (0, 1)]
-    return [(k, span.ends[side], 2 * side - 1) for k, span, side in sides if span.edges[side] == "wall"]
+def _smooth_residuals(nodal: np.ndarray) -> np.ndarray:
+    """By cell and component, the largest r that passes for smooth: a small share of the second differences around."""
+    bends, axes = 1e-9 * np.abs(nodal), range(nodal.ndim - 1)
+    for k in axes:
+        bends += np.pad(np.abs(np.diff(nodal, 2, axis=k)), [(int(k == j),) * 2 for j in range(nodal.ndim)])
+    for k in axes:
+        bends = _largest(bends, ORDER, k)
+    return 1e-3 * bends
 
 
-def _extended(field: Field, axis: int, wall: float, outward: int) -> Field:
-    """The field, continued past a wall by odd reflection, which keeps its value and slope there."""
+def _with_neighbours(cells: np.ndarray) -> np.ndarray:
+    return reduce(lambda padded, k: _largest(padded, 3, k), range(cells.ndim), np.pad(cells, 1))
+
+
+def _largest(values: np.ndarray, window: int, axis: int) -> np.ndarray:
+    return reduce(np.maximum, np.moveaxis(sliding_window_view(values, window, axis=axis), -1, 0))
+
+
+def _extended(field: Field, lattice: Lattice) -> Field:
+    """The field, continued past walls by odd reflection, which keeps its value and slope there."""
+    low, high = np.transpose([axis.span.walls for axis in lattice.axes])
 
     def extended(points: np.ndarray) -> np.ndarray:
-        beyond, mirrored = outward * (points[:, axis] - wall) > 0, points.copy()
-        mirrored[beyond, axis] = 2 * wall - points[beyond, axis]
-        values = field(mirrored)
+        nearest = np.clip(points, low, high)
+        values, beyond = field(nearest), reduce(np.logical_or, (nearest != points).T)
         if beyond.any():
-            values[beyond] = 2 * field((points[beyond] + mirrored[beyond]) / 2) - values[beyond]
+            values[beyond] = 2 * values[beyond] - field(2 * nearest[beyond] - points[beyond])
         return values
 
-    return extended
+    return extended if np.isfinite([low, high]).any() else field

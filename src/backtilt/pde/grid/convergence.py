@@ -14,12 +14,11 @@ _SLOWEST = 0.4  # the order below which there is no convergence to speak of
 
 @dataclass(frozen=True)
 class Limit:
-    """A value; its error, infinite if the sequence does not converge; the observed order; and the last change."""
+    """A value; its error, infinite if the sequence does not converge; and the observed order."""
 
     value: float
     error: float
     order: float
-    change: float
 
 
 def limit(values: np.ndarray, ratio: float, noise: float, *, smooth: bool) -> Limit:
@@ -30,11 +29,11 @@ def limit(values: np.ndarray, ratio: float, noise: float, *, smooth: bool) -> Li
     """
     changes, last = np.diff(values), float(values[-1])
     if not np.isfinite(changes[-3:]).all():
-        return Limit(last, math.inf, 0, math.inf)
+        return Limit(last, math.inf, 0)
     sizes = (np.abs(changes) + 1e-300).tolist()
     first, second, third = sizes[-3:]
     if max(second, third) <= noise + 1e-300:
-        return Limit(last, second + third, ORDER, third)
+        return Limit(last, second + third, ORDER)
     order_of = lambda earlier, later: (math.log(earlier) - math.log(later)) / math.log(ratio)
     orders = order_of(first, second), order_of(second, max(third - noise, 1e-300))
     steady = abs(np.sign(changes[-3:]).sum()) == 3
@@ -42,11 +41,11 @@ def limit(values: np.ndarray, ratio: float, noise: float, *, smooth: bool) -> Li
         if steady and all(abs(seen - ORDER) < 1.5 for seen in orders):
             last += float(changes[-1]) / (ratio**ORDER - 1)
         # One change can be small by chance, and a slower error can hide behind a faster one.
-        return Limit(last, 2 * max(third, second / ratio**order) * max(1, 1 / (ratio**2 - 1)), order, third)
+        return Limit(last, 2 * max(third, second / ratio**order) * max(1, 1 / (ratio**2 - 1)), order)
     order = max(order_of(first + second, second + third), order_of(sizes[0] + first, second + third) / 2)
     if steady:
         order = min(order, orders[1])
     if order < _SLOWEST:
-        return Limit(last, math.inf, order, third)
+        return Limit(last, math.inf, order)
     size = max(third, second / ratio, 0 if smooth else first / ratio**2)
-    return Limit(last, 2 * size / (ratio ** min(order, 1) - 1), min(order, 2), third)
+    return Limit(last, 2 * size / (ratio ** min(order, 1) - 1), min(order, 2))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from backtilt.pde.grid.convergence import KEPT
-from backtilt.pde.grid.lattice import Lattice
+from backtilt.pde.grid.lattice import Axis, Lattice
 from backtilt.pde.grid.level import Level, Result
 from backtilt.pde.grid.march import Breakdown, History
 from backtilt.pde.grid.setting import Setting
@@ -50,8 +50,8 @@ class Ladder:
     @property
     def next_lattice(self) -> Lattice | None:
         """None if it would need too much memory."""
-        cells, box = round(self._cells * self.ratio**self.rank), self.setting.box
-        lattice = Lattice(box, [span.step(cells) for span in box])
+        cells = round(self._cells * self.ratio**self.rank)
+        lattice = Lattice([Axis(span, cells) for span in self.setting.box])
         return lattice if lattice.size <= _MAX_NODES and cells <= _MAX_CELLS else None
 
     @property
@@ -88,7 +88,7 @@ class Ladder:
         """Any rung will do if it resolves the solution, since these errors hardly depend on the cells."""
         setting, lattice, found = self.setting, rung.level.lattice, rung.result
         time_step = 2 * np.abs(rung.level.solve(care, slowness=2)[0].answer - found.answer)
-        wide = lattice.widened()
+        wide = Lattice([axis.widened() for axis in lattice.axes])
         try:
             wider = Level(setting, wide, rung.level.rank, rng, filling=setting.size).solve(care)[0]
         except Breakdown:

@@ -31,28 +31,30 @@ class Span:
     def stretched(self) -> np.ndarray:
         return np.arcsinh(np.array(self.ends) / self.width)
 
-    def widened(self) -> Self:
-        """About half as wide again, and more where a long tail has made it wide already."""
-        farther = self.width * np.sinh(self.stretched + [-1, 1] * np.maximum(0.2 * np.abs(self.stretched), 0.35))
-        low, high = np.where(np.array(self.edges) == "cut", farther, self.ends)
-        return replace(self, ends=(low, high))
+    @property
+    def walls(self) -> np.ndarray:
+        """The ends, with infinity for a cut."""
+        return np.where(np.array(self.edges) == "wall", self.ends, [-np.inf, np.inf])
 
-    def step(self, cells: int) -> float:
-        return float(np.ptp(self.stretched)) / cells
+    def widened(self, step: float = 1e-9) -> Self:
+        """About half as wide again, and more where a long tail has made it wide already; by whole steps in ξ."""
+        added = step * np.ceil(np.maximum(0.2 * np.abs(self.stretched), 0.35) / step)
+        return replace(self, ends=tuple(np.clip(self.width * np.sinh(self.stretched + [-1, 1] * added), *self.walls)))
 
 
 class Axis:
-    """The nodes on a span. Walls are nodes, and so is y = 0 if there is no wall."""
+    """The nodes on a span. Its ends are nodes, so that a cut is the same on every lattice."""
 
-    def __init__(self, span: Span, step: float) -> None:
-        self.span, self.step = span, step
-        walls = [side for side in (0, -1) if span.edges[side] == "wall"]
-        anchor = span.stretched[walls[0]] if walls else 0.0
-        low, high = (span.stretched - anchor) / step
-        self._first = anchor + step * math.floor(low + 1e-6)
-        self.size = math.ceil(high - 1e-6) - math.floor(low + 1e-6) + 1
+    def __init__(self, span: Span, cells: int) -> None:
+        self.span, self.size = span, cells + 1 + (span.still and cells % 2)  # a still axis needs a node at 0
+        self._first, self.step = span.stretched[0], float(np.ptp(span.stretched)) / (self.size - 1)
         self.nodes = self.at(np.arange(self.size))
-        self.nodes[walls] = np.array(span.ends)[walls]
+        self.nodes[[0, -1]] = span.ends
+
+    def widened(self) -> "Axis":
+        """The same nodes, and more beyond each cut."""
+        span = self.span.widened(self.step)
+        return Axis(span, round(float(np.ptp(span.stretched)) / self.step))
 
     def at(self, index: np.ndarray) -> np.ndarray:
         """y at an index, which need not be whole or in range."""
@@ -93,14 +95,10 @@ class Axis:
 class Lattice:
     """The product of axes."""
 
-    def __init__(self, box: Sequence[Span], steps: Sequence[float]) -> None:
-        self.axes = [Axis(span, step) for span, step in zip(box, steps, strict=True)]
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self.axes = axes
         self.shape = tuple(axis.size for axis in self.axes)
         self.dim, self.size = len(self.shape), math.prod(self.shape)
-
-    def widened(self) -> "Lattice":
-        """The same nodes, and more beyond each cut."""
-        return Lattice([axis.span.widened() for axis in self.axes], [axis.step for axis in self.axes])
 
     def crop(self, u: np.ndarray, inner: "Lattice") -> np.ndarray:
         """From values on this lattice, those on one that it was widened from."""

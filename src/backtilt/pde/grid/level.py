@@ -1,12 +1,11 @@
 """Solves on one lattice."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from backtilt.pde.grid.averages import corrections
+from backtilt.pde.grid.averages import Averages
 from backtilt.pde.grid.lattice import Lattice, lagrange
 from backtilt.pde.grid.march import History, Pace, march
 from backtilt.pde.grid.operator import Operator
@@ -38,20 +37,20 @@ class Level:
     """
 
     def __init__(self, setting: Setting, lattice: Lattice, rank: int, rng: np.random.Generator, filling: float) -> None:
-        equation, run, samples = setting.equation, setting.run, _SAMPLES[lattice.dim]
+        equation, samples = setting.equation, _SAMPLES[lattice.dim]
         self.lattice, self.rank, self._setting = lattice, rank, setting
         self._operator = Operator(equation, lattice, shocks=setting.shocks)
-        pair, spike = corrections(lambda y: equation.data(y)[:, None], lattice, samples, run, rng)
+        found = Averages(lambda y: equation.data(y)[:, None], lattice, samples, setting, rng)
         data = equation.data(self._operator.points).reshape(lattice.shape)
-        self.data = np.where(np.isfinite(data), data + pair.mean(axis=0)[..., 0], filling)
-        self._noise, self.spiked = self._effect(np.diff(pair, axis=0)[0, ..., 0] / 2), spike > 0.01 * setting.size
+        self.data = np.where(np.isfinite(data), data + found.corrections[..., 0], filling)
+        self._noise, self.spiked = found.noise, found.spike > 0.01 * setting.size
         # More moments on each level, so that the error of joining them up shows as a change between levels.
         count = rank + 2 if setting.timed else 1
         self._moments = equation.problem.horizon * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
         self._missed = None
         if (probes := setting.probes) is not None:
-            found = (corrections(partial(probes, t), lattice, samples // 4 // count, run, rng) for t in self._moments)
-            missed = np.stack([setting.as_multiples(pair.mean(axis=0)) for pair, _ in found])
+            lower = (Averages(partial(probes, t), lattice, samples // 4 // count, setting, rng) for t in self._moments)
+            missed = np.stack([setting.as_multiples(terms.corrections) for terms in lower])
             self._missed = missed if missed.any() else None
 
     def solve(self, care: float, slowness: int = 1) -> tuple[Result, History]:
@@ -68,6 +67,10 @@ class Level:
         pace = Pace(care / slowness**4, sizes, slowness * (8 + 3 * self.rank), setting.breaks)
         history = march(self._operator, self.data, self._missed_at, pace, heed)
         row = self.lattice.interpolate(history.values[-1], np.zeros((1, self.lattice.dim)))
+        import os
+
+        if os.environ.get("GD"):
+            print(f"  {run.seconds:.1f}", self.lattice.shape, history.evaluations, len(history.times), row[0, 0])
         field = setting.equation.to_u(history.values[-1][..., None])[..., 0]
         return Result(setting.equation.to_u(row)[0], field, history.evaluations), history
 
@@ -83,12 +86,3 @@ class Level:
         if self._missed is None:
             return None
         return np.einsum("i,i...", lagrange(self._moments, np.array(t)), self._missed)
-
-    def _effect(self, errors: np.ndarray) -> float:
-        """Roughly, the standard deviation that such errors in the data give their mean, if paths end normally."""
-        shares = []
-        for k, (axis, ends) in enumerate(zip(self.lattice.axes, self._setting.ends.T, strict=True)):
-            density = np.exp(-(((axis.nodes - ends.mean()) / max(ends.std(), axis.cells.min())) ** 2) / 2) * axis.cells
-            shares.append(self.lattice.along(k, density / (density.sum() or 1)))
-        weighted = errors * math.prod(shares)
-        return max(abs(float(weighted.sum())), math.sqrt(np.sum(weighted**2)))

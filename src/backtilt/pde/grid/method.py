@@ -83,11 +83,11 @@ def _sharpen(ladder: Ladder, checks: Checks) -> Verdict:
         verdict.publish()
         parts, index = verdict.parts, [rung is checks.rung for rung in ladder.rungs].index(True)
         doubts = parts.time_step + parts.cut_off
-        if parts.total <= verdict.allowed or verdict.box_is_tight or doubts <= verdict.found.change + parts.rounding:
+        if parts.total <= verdict.allowed or verdict.box_is_tight or doubts <= parts.space_step / 3 + parts.rounding:
             return verdict
         run.activity = "checking the time steps and the box"
         run.expect(3 * ladder.seconds)
-        if not (parts.time_step > max(parts.cut_off, verdict.coarseness / 10) and ladder.slow_down()):
+        if not (parts.time_step > max(parts.cut_off, verdict.coarseness) and ladder.slow_down()):
             index += 1
         if index == len(ladder.rungs):
             return verdict

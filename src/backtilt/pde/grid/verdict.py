@@ -37,7 +37,18 @@ class Verdict:
         self.allowed, self._note = setting.allowed(self.found.value)
         self.coarseness = abs(checks.rung.result.answer[0] - finest.result.answer[0])
         import os
-        if os.environ.get("GD"): print(f"{setting.run.seconds:.1f}", finest.level.lattice.shape, finest.result.evaluations, self.found, np.diff(rows[0]), f"time {checks.time_step[0]:.1e} cut {checks.cut_off[0]:.1e} noise {sampling[0]:.1e} on", checks.rung.level.lattice.shape, [np.round(s.ends,2) for s in setting.box])
+
+        if os.environ.get("GD"):
+            print(
+                f"{setting.run.seconds:.1f}",
+                finest.level.lattice.shape,
+                finest.result.evaluations,
+                self.found,
+                np.diff(rows[0]),
+                f"time {checks.time_step[0]:.1e} cut {checks.cut_off[0]:.1e} noise {sampling[0]:.1e} on",
+                checks.rung.level.lattice.shape,
+                [np.round(s.ends, 2) for s in setting.box],
+            )
 
     @property
     def box_is_tight(self) -> bool:
