@@ -34,7 +34,9 @@ class Averages:
         spike: the height of the tallest spike that no node sees.
     """
 
-    def __init__(self, field: Field, lattice: Lattice, samples: int, setting: Setting, rng: np.random.Generator) -> None:
+    def __init__(
+        self, field: Field, lattice: Lattice, samples: int, setting: Setting, rng: np.random.Generator
+    ) -> None:
         self._field, self._lattice, self._run, self._rng = _extended(field, lattice), lattice, setting.run, rng
         self._pads = np.array([[ORDER * (edge == "wall") for edge in axis.span.edges] for axis in lattice.axes])
         self._moving = np.array([not axis.span.still for axis in lattice.axes])
@@ -45,7 +47,7 @@ class Averages:
         waiting = _with_neighbours(self._search(samples // 3))
         done = waiting.copy()
         while waiting.any():  # a thin feature is followed from wherever it was found
-            count = np.clip(samples // (2 * max(done.sum(), 4 * done.size // max(done.shape))), 8, 2 * _BATCH)
+            count = np.clip(samples // (2 * done.sum()), 8, 2 * _BATCH)
             cells, rough = rng.permutation(np.argwhere(waiting)), np.zeros_like(done)
             for batch in np.array_split(cells, min(len(cells), math.ceil(len(cells) * max(count, 64) / _BATCH))):
                 around = tuple(np.moveaxis(batch[:, None] + product([np.arange(ORDER)] * lattice.dim), 2, 0))
@@ -58,7 +60,7 @@ class Averages:
 
     def _search(self, samples: int) -> np.ndarray:
         """Rough cells: those found by a finer lattice, or by a far finer line through x0 along each axis."""
-        rough, dim = np.zeros(self._smooth.shape[:-1], bool), self._lattice.dim
+        rough, dim = np.zeros_like(self._smooth[..., 0], bool), self._lattice.dim
         self._mark(rough, [range(size) for size in rough.shape], [round((samples / rough.size) ** (1 / dim))] * dim)
         centre = self._pads[:, 0] + [np.searchsorted(axis.nodes, 0) - ARM for axis in self._lattice.axes]
         centre = np.clip(centre, 0, np.subtract(rough.shape, 1))
@@ -82,7 +84,9 @@ class Averages:
         place = tuple(slice(cells.start, cells.stop) for cells in block)
         rough[place] |= (residuals > self._smooth[place]).any(axis=-1)
 
-    def _integrate(self, cells: np.ndarray, around: tuple[np.ndarray, ...], count: int, rough: np.ndarray) -> np.ndarray:
+    def _integrate(
+        self, cells: np.ndarray, around: tuple[np.ndarray, ...], count: int, rough: np.ndarray
+    ) -> np.ndarray:
         """By cell, node `around` it and component, from `count` points a cell. Marks the cells that are `rough`."""
         dim = self._lattice.dim
         inside = (np.outer([1 / count, *_IRRATIONALS[dim]], np.arange(count)) + self._rng.random((dim, 1))) % 1

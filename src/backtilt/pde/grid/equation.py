@@ -24,7 +24,7 @@ class Pointwise:
     def __call__(self, *columns: Any) -> np.ndarray:
         """A number stands for a column of that number."""
         count, results = max(len(column) for column in columns if np.ndim(column)), []
-        for start in range(0, count, self._batch):
+        for start in range(0, count or 1, self._batch):
             batch = [np.zeros((self._batch, *np.shape(column)[1:])) for column in columns]
             for rows, column in zip(batch, columns, strict=True):
                 rows[: count - start] = column[start : start + self._batch] if np.ndim(column) else column
@@ -50,8 +50,7 @@ class Frame:
         """Along the principal axes of the correlation if drift and volatility are constant, else along the state's."""
         origin, basis = process.state(process.x0), np.eye(process.dim)
         if not isinstance(process, Brownian) or isinstance(process, OrnsteinUhlenbeck):
-            crossed = jax.eval_shape(lambda x: process.volatility_at(x[0], x).rows is not None or None, origin)
-            return cls(origin, basis, 0 * origin, crossed is not None)
+            return cls(origin, basis, 0 * origin, crossed=not process.plainly_invertible)
         sigma = np.asarray(process.volatility_at(origin[0], origin).to_z(basis))
         lengths = np.linalg.norm(sigma, axis=1)
         lengths[lengths == 0] = 1
@@ -140,5 +139,5 @@ class Straightened(Equation):
 
 
 def times(left: Any, right: Any) -> Array:
-    """left @ right over at most three terms, written out so that it fuses with its neighbours."""
+    """left @ right for a short vector, written out so that it fuses with its neighbours."""
     return sum(left[..., k] * right[k] for k in range(len(right)))

@@ -66,7 +66,8 @@ class Ladder:
 
     @property
     def care(self) -> float:
-        return max(self._care * self.setting.relative, _UTMOST_CARE)
+        """The error allowed in a step, as a share of u. It starts modest, so that a first estimate comes soon."""
+        return max(self._care * max(self.setting.relative, 1e-6), _UTMOST_CARE)
 
     def add(self, lattice: Lattice) -> None:
         self.rank += 1
@@ -88,17 +89,20 @@ class Ladder:
         """Any rung will do if it resolves the solution, since these errors hardly depend on the cells."""
         setting, lattice, found = self.setting, rung.level.lattice, rung.result
         time_step = 2 * np.abs(rung.level.solve(care, slowness=2)[0].answer - found.answer)
-        wide = Lattice([axis.widened() for axis in lattice.axes])
+        wide = rung.level.widened(rng)
         try:
-            wider = Level(setting, wide, rung.level.rank, rng, filling=setting.size).solve(care)[0]
+            wider = wide.solve(care)[0]
         except Breakdown:
             return Checks(rung, time_step, np.full_like(time_step, np.inf), np.zeros((2, lattice.dim)))
-        cut_off, change = 2 * np.abs(wider.answer - found.answer), np.abs(wide.crop(wider.field, lattice) - found.field)
+        cut_off, change = (
+            2 * np.abs(wider.answer - found.answer),
+            np.abs(wide.lattice.crop(wider.field, lattice) - found.field),
+        )
         tolerated = max(setting.relative, 1e-5) * (setting.size + np.abs(found.field)) + 2 * cut_off[0]
         return Checks(rung, time_step, cut_off, undisturbed(lattice, ~(change <= tolerated)))
 
     def _solve(self, level: Level) -> Rung:
-        result, self.history = level.solve(self.care)
+        result, self.history = level.solve(self.care, record=True)
         if np.isfinite(result.answer[0]):
             self.setting.value = float(result.answer[0])
         return Rung(level, result)

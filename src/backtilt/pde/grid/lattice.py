@@ -101,9 +101,9 @@ class Lattice:
         self.dim, self.size = len(self.shape), math.prod(self.shape)
 
     def crop(self, u: np.ndarray, inner: "Lattice") -> np.ndarray:
-        """From values on this lattice, those on one that it was widened from."""
-        firsts = (np.abs(mine.nodes - its.nodes[0]).argmin() for mine, its in zip(self.axes, inner.axes, strict=True))
-        return u[tuple(slice(first, first + size) for first, size in zip(firsts, inner.shape, strict=True))]
+        """From values on this lattice, in the last axes, a view of those on one that it was widened from."""
+        firsts = np.array([np.abs(axis.nodes - inner.axes[k].nodes[0]).argmin() for k, axis in enumerate(self.axes)])
+        return u[..., *map(slice, firsts, firsts + inner.shape)]
 
     def along(self, axis: int, values: np.ndarray) -> np.ndarray:
         """Values on one axis, shaped to broadcast over the lattice."""

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from backtilt.pde.grid.averages import Averages
-from backtilt.pde.grid.lattice import Lattice, lagrange
+from backtilt.pde.grid.lattice import ARM, Lattice, lagrange
 from backtilt.pde.grid.march import History, Pace, march
 from backtilt.pde.grid.operator import Operator
 from backtilt.pde.grid.setting import Setting
@@ -37,12 +37,13 @@ class Level:
     """
 
     def __init__(self, setting: Setting, lattice: Lattice, rank: int, rng: np.random.Generator, filling: float) -> None:
-        equation, samples = setting.equation, _SAMPLES[lattice.dim]
+        equation, samples = setting.equation, int(_SAMPLES[lattice.dim] * 1.6 ** max(rank - 3, 0))
         self.lattice, self.rank, self._setting = lattice, rank, setting
         self._operator = Operator(equation, lattice, shocks=setting.shocks)
         found = Averages(lambda y: equation.data(y)[:, None], lattice, samples, setting, rng)
         data = equation.data(self._operator.points).reshape(lattice.shape)
-        self.data = np.where(np.isfinite(data), data + found.corrections[..., 0], filling)
+        self._finite = np.isfinite(data)
+        self.data = np.where(self._finite, data + found.corrections[..., 0], filling)
         self._noise, self.spiked = found.noise, found.spike > 0.01 * setting.size
         # More moments on each level, so that the error of joining them up shows as a change between levels.
         count = rank + 2 if setting.timed else 1
@@ -53,7 +54,18 @@ class Level:
             missed = np.stack([setting.as_multiples(terms.corrections) for terms in lower])
             self._missed = missed if missed.any() else None
 
-    def solve(self, care: float, slowness: int = 1) -> tuple[Result, History]:
+    def widened(self, rng: np.random.Generator) -> "Level":
+        """In a wider box, with another filling. It shares this level's samples, so their noise cancels."""
+        lattice = Lattice([axis.widened() for axis in self.lattice.axes])
+        wide = Level(self._setting, lattice, self.rank, rng, filling=self._setting.size)
+        inside = (slice(ARM, -ARM),) * lattice.dim
+        np.copyto(lattice.crop(wide.data, self.lattice)[inside], self.data[inside], where=self._finite[inside])
+        if wide._missed is not None:
+            shared = 0 if self._missed is None else self._missed[..., *inside]
+            lattice.crop(wide._missed, self.lattice)[..., *inside] = shared
+        return wide
+
+    def solve(self, care: float, slowness: int = 1, *, record: bool = False) -> tuple[Result, History]:
         """Each step's error may be this share of u. `slowness` divides the steps."""
         setting, run = self._setting, self._setting.run
 
@@ -65,12 +77,8 @@ class Level:
 
         sizes = np.maximum(setting.sizes(), 1e-300) if setting.size else np.array([np.abs(self.data).max() or 1.0])
         pace = Pace(care / slowness**4, sizes, slowness * (8 + 3 * self.rank), setting.breaks)
-        history = march(self._operator, self.data, self._missed_at, pace, heed)
+        history = march(self._operator, self.data, self._missed_at, pace, heed, record=record)
         row = self.lattice.interpolate(history.values[-1], np.zeros((1, self.lattice.dim)))
-        import os
-
-        if os.environ.get("GD"):
-            print(f"  {run.seconds:.1f}", self.lattice.shape, history.evaluations, len(history.times), row[0, 0])
         field = setting.equation.to_u(history.values[-1][..., None])[..., 0]
         return Result(setting.equation.to_u(row)[0], field, history.evaluations), history
 

@@ -51,8 +51,10 @@ def march(
     missed: Callable[[float], np.ndarray | None],
     pace: Pace,
     heed: Callable[[int], None],
+    *,
+    record: bool,
 ) -> History:
-    """`heed` hears the count of evaluations before each step, and may raise."""
+    """`heed` hears the count of evaluations before each step, and may raise. `record` keeps u along the way."""
     horizon, lattice = operator.equation.problem.horizon, operator.lattice
     # The error near a cut hardly reaches x0, but it must not be free to grow.
     weights = math.prod(lattice.along(k, np.hanning(size) ** 2) for k, size in enumerate(u.shape)) + 1e-4
@@ -81,7 +83,7 @@ def march(
             error = math.inf
         if error <= 1:
             t, u = (stop if count == 1 else t - length), after
-            if t == 0 or times[-1] - t >= min(0.3 * (horizon - t), horizon / 32):
+            if t == 0 or (record and times[-1] - t >= min(0.3 * (horizon - t), horizon / 32)):
                 times.append(t)
                 values.append(u)
             proposed = max(length * min(0.85 / (error + 1e-9) ** 0.25, 3), proposed * (count == 1))

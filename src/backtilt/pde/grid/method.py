@@ -1,6 +1,7 @@
 """Finite differences on ever finer lattices, until the measured errors are within the tolerance."""
 
 import math
+from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,6 +17,7 @@ from backtilt.pde.study import Study
 
 _MAX_WIDENINGS = 5
 _MAX_BREAKDOWNS = 4
+_COMPILE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def _climb(ladder: Ladder) -> None:
         try:
             checks = _refine(ladder, lattice)
             spent = run.seconds - began
-            verdict = checks and _sharpen(ladder, checks)
+            verdict = _sharpen(ladder, checks) if checks else None
         except Breakdown as breakdown:  # a lattice that is too coarse can blow up by itself, so finer ones are tried
             publish_breakdown(setting, breakdown)
             ladder.start_again(back=0)
@@ -71,8 +73,11 @@ def _refine(ladder: Ladder, lattice: Lattice) -> Checks | None:
     run.activity = f"solving on {' × '.join(map(str, lattice.shape))} nodes"
     if len(ladder.rungs) >= LEVELS - 1:
         checking = run.submit(ladder.check, ladder.rungs[-2], ladder.care, run.generator())
-    ladder.add(lattice)
-    return checking and checking.result()
+    try:
+        ladder.add(lattice)
+    finally:
+        wait([checking] if checking else [])  # or it would run on beside whatever comes next
+    return checking.result() if checking else None
 
 
 def _sharpen(ladder: Ladder, checks: Checks) -> Verdict:
@@ -95,4 +100,6 @@ def _sharpen(ladder: Ladder, checks: Checks) -> Verdict:
 
 
 def _expect(ladder: Ladder, levels: int) -> None:
-    ladder.setting.run.expect(2 * ladder.seconds * ladder.growth ** min(levels, 20))
+    """Announce the work of this many more levels, with their checks."""
+    levels = min(levels, 20)
+    ladder.setting.run.expect(2 * ladder.seconds * ladder.growth**levels + levels * _COMPILE_SECONDS)

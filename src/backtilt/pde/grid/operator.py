@@ -33,7 +33,6 @@ class Frozen(NamedTuple):
 
 class Operator:
     def __init__(self, equation: Equation, lattice: Lattice, *, shocks: bool) -> None:
-        """`shocks` is whether the solution steers itself, and so can steepen."""
         self.equation, self.lattice, self._shocks = equation, lattice, shocks
         self.points = product([axis.nodes for axis in lattice.axes])
         self._stencils = [axis.stencils for axis in lattice.axes]

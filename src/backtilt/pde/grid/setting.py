@@ -14,8 +14,11 @@ _MAX_EXPONENT = 12.0  # past this range of c·g, e^{c·u} needs finer cells than
 
 
 class Setting:
-    """
+    """Making one chooses the frame and the box.
+
     Attributes:
+        linear: whether the equation is linear in its unknown.
+        shocks: whether the solution steers itself, and so can steepen.
         value: the best figure so far for u at x0.
         usual: a typical value of u.
         ends: where plain paths end.

@@ -25,8 +25,6 @@ class GridSurface:
 
     def __call__(self, quantity: Quantity, times: np.ndarray, states: np.ndarray) -> np.ndarray:
         problem, frame = self._equation.problem, self._equation.frame
-        if not len(times):
-            return np.empty({"value": 0, "z": (0, problem.process.noises), "gradient": (0, problem.dim)}[quantity])
         places, slack = frame.place(times, states), 1e-9 * np.ptp(self._trusted, axis=0)
         outside = ((places < self._trusted[0] - slack) | (places > self._trusted[1] + slack)).any(axis=1)
         if outside.any():
@@ -58,11 +56,12 @@ class GridSurface:
         corners = frame.origin + (product(list(self._trusted.T)) + t * frame.velocity) @ frame.basis.T
         corners = problem.process.position(corners)
         box = " × ".join(f"[{x.min():.4g}, {x.max():.4g}]" for x in corners.T)
-        turned = np.count_nonzero(frame.basis) > problem.dim
+        if np.count_nonzero(frame.basis) > problem.dim:
+            box += ", less the corners that the correlation makes unlikely"
         point = ", ".join(f"{x:.4g}" for x in problem.process.position(state))
         return (
-            f"({point}) is outside the box that the grid can be trusted in at t = {problem.clock(t):g}: {box}"
-            f"{', less the corners that the correlation makes unlikely' * turned}. Solve again with x0 nearer to it."
+            f"({point}) is outside the box that the grid can be trusted in at t = {problem.clock(t):g}: {box}. "
+            "Solve again with x0 nearer to it."
         )
 
 

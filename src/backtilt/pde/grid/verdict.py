@@ -21,7 +21,9 @@ class Verdict:
         self._setting, per_length = setting, np.array([1, *(4 / span.width for span in setting.box)])
         rounding = setting.pilot.rounding(np.float64, setting.size, finest.result.evaluations) * per_length
         sampling = 3 * max(rung.level.noise(rung.result) for rung in ladder.rungs[-2:]) * per_length
-        self._noise = checks.time_step + checks.cut_off + rounding + sampling
+        # The check's change can be small by chance, so what one step is allowed always counts.
+        time_step = checks.time_step + ladder.care * setting.size * per_length
+        self._noise = time_step + checks.cut_off + rounding + sampling
         smooth = not setting.study.structure.jumps_inside
         rows = np.transpose([rung.result.answer for rung in ladder.rungs])
         self.found, *self._slopes = (
@@ -30,31 +32,18 @@ class Verdict:
         self._unresolved = not setting.linear and any(rung.level.spiked for rung in ladder.rungs[-3:])
         self.parts = Parts(
             space_step=math.inf if self._unresolved else float(self.found.error + sampling[0]),
-            time_step=float(checks.time_step[0]),
+            time_step=float(time_step[0]),
             cut_off=float(checks.cut_off[0]),
             rounding=float(rounding[0]),
         )
         self.allowed, self._note = setting.allowed(self.found.value)
         self.coarseness = abs(checks.rung.result.answer[0] - finest.result.answer[0])
-        import os
-
-        if os.environ.get("GD"):
-            print(
-                f"{setting.run.seconds:.1f}",
-                finest.level.lattice.shape,
-                finest.result.evaluations,
-                self.found,
-                np.diff(rows[0]),
-                f"time {checks.time_step[0]:.1e} cut {checks.cut_off[0]:.1e} noise {sampling[0]:.1e} on",
-                checks.rung.level.lattice.shape,
-                [np.round(s.ends, 2) for s in setting.box],
-            )
 
     @property
     def box_is_tight(self) -> bool:
         """Whether the wider box moved the value by more than the tolerance can spare and other errors can explain."""
-        rung, parts = self._checks.rung, self.parts
-        blur = self.coarseness + 2 * parts.time_step + 8 * rung.level.noise(rung.result) + 10 * parts.rounding
+        parts = self.parts
+        blur = self.coarseness + 2 * parts.time_step + 10 * parts.rounding
         return self.allowed / 3 + blur < parts.cut_off < math.inf
 
     def publish(self) -> None:
