@@ -30,12 +30,12 @@ def limit(values: np.ndarray, ratio: float, noise: float, *, smooth: bool) -> Li
     changes, last = np.diff(values), float(values[-1])
     if not np.isfinite(changes[-3:]).all():
         return Limit(last, math.inf, 0)
-    sizes = (np.abs(changes) + 1e-300).tolist()
+    sizes = np.abs(changes).tolist()
     first, second, third = sizes[-3:]
-    if max(second, third) <= noise + 1e-300:
+    if max(second, third) <= noise:
         return Limit(last, second + third, ORDER)
-    order_of = lambda earlier, later: (math.log(earlier) - math.log(later)) / math.log(ratio)
-    orders = order_of(first, second), order_of(second, max(third - noise, 1e-300))
+    order_of = lambda earlier, later: (math.log(earlier or 1e-300) - math.log(later or 1e-300)) / math.log(ratio)
+    orders = order_of(first, second), order_of(second, max(third - noise, 0))
     steady = abs(np.sign(changes[-3:]).sum()) == 3
     if smooth and (order := min(*orders, ORDER)) >= 2:
         if steady and all(abs(seen - ORDER) < 1.5 for seen in orders):

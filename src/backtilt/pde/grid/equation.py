@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import jax
@@ -48,7 +48,8 @@ class Frame:
     @jax.enable_x64(True)
     def at_rest(cls, process: Process) -> Self:
         """Along the principal axes of the correlation if drift and volatility are constant, else along the state's."""
-        origin, basis = process.state(process.x0), np.eye(process.dim)
+        origin: Any = process.state(process.x0)
+        basis: Any = np.eye(process.dim)
         if not isinstance(process, Brownian) or isinstance(process, OrnsteinUhlenbeck):
             return cls(origin, basis, 0 * origin, crossed=not process.plainly_invertible)
         sigma = np.asarray(process.volatility_at(origin[0], origin).to_z(basis))
@@ -140,4 +141,4 @@ class Straightened(Equation):
 
 def times(left: Any, right: Any) -> Array:
     """left @ right for a short vector, written out so that it fuses with its neighbours."""
-    return sum(left[..., k] * right[k] for k in range(len(right)))
+    return reduce(jnp.add, (left[..., k] * right[k] for k in range(len(right))))

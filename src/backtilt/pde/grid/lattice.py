@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -103,7 +103,8 @@ class Lattice:
     def crop(self, u: np.ndarray, inner: "Lattice") -> np.ndarray:
         """From values on this lattice, in the last axes, a view of those on one that it was widened from."""
         firsts = np.array([np.abs(axis.nodes - inner.axes[k].nodes[0]).argmin() for k, axis in enumerate(self.axes)])
-        return u[..., *map(slice, firsts, firsts + inner.shape)]
+        place: Any = (..., *map(slice, firsts, firsts + inner.shape))
+        return u[place]
 
     def along(self, axis: int, values: np.ndarray) -> np.ndarray:
         """Values on one axis, shaped to broadcast over the lattice."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -58,11 +59,11 @@ class Level:
         """In a wider box, with another filling. It shares this level's samples, so their noise cancels."""
         lattice = Lattice([axis.widened() for axis in self.lattice.axes])
         wide = Level(self._setting, lattice, self.rank, rng, filling=self._setting.size)
-        inside = (slice(ARM, -ARM),) * lattice.dim
+        inside: Any = (..., *[slice(ARM, -ARM)] * lattice.dim)
         np.copyto(lattice.crop(wide.data, self.lattice)[inside], self.data[inside], where=self._finite[inside])
         if wide._missed is not None:
-            shared = 0 if self._missed is None else self._missed[..., *inside]
-            lattice.crop(wide._missed, self.lattice)[..., *inside] = shared
+            shared = 0 if self._missed is None else self._missed[inside]
+            lattice.crop(wide._missed, self.lattice)[inside] = shared
         return wide
 
     def solve(self, care: float, slowness: int = 1, *, record: bool = False) -> tuple[Result, History]:

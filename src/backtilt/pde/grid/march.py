@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def march(
         if needed <= MAX_STAGES:
             stages, changes = max(math.ceil(needed), 1), np.empty((4, *u.shape))
             for parts in range(1, 5):
-                after = u
+                after: Any = u
                 for part in range(parts):
                     after = operator.step(t - length * (part / parts + 1e-9), length / parts, after, frozen, stages)
                 changes[parts - 1] = np.asarray(after) - u

@@ -81,7 +81,7 @@ class Operator:
 
         def at_node(y: list[Array], u: Array, slopes: list[Array], bends: list[Array], twists: list[Array]) -> Array:
             a = equation.covariance(t, jnp.stack(y))
-            second = sum(a[k][k] / 2 * bends[k] for k in range(dim))
+            second: Any = sum(a[k][k] / 2 * bends[k] for k in range(dim))
             second += sum(a[i][j] * twist for (i, j), twist in zip(self._pairs, twists, strict=True))
             return second + equation.lower(t, jnp.stack(y), u, jnp.stack(slopes))
 
@@ -95,7 +95,7 @@ class Operator:
         if frozen.viscosity is not None:
             rate += sum(map(jnp.multiply, frozen.viscosity, bends))
         if frozen.missed is not None:
-            rate += sum(map(jnp.multiply, frozen.missed, [1.0, u, *slopes]))
+            rate += frozen.missed[0] + sum(map(jnp.multiply, frozen.missed[1:], [u, *slopes]))
         return rate
 
     def _apply(self, u: Any, axis: int, kind: int) -> Any:

@@ -30,7 +30,8 @@ class Setting:
         problem, structure, pilot = study.problem, study.structure, study.scout.pilot
         self.study, self.run, self.pilot = study, study.run, pilot
         self.value, self.usual = float(pilot.values[0].mean()), float(np.median(pilot.values))
-        self._reach = reach = explore(study, 0.02 * min(self.relative, 1e-4))
+        # Where nodes are cheap the box is wider than the value needs, so that more of the surface can be trusted.
+        self._reach = reach = explore(study, 0.02 * min(self.relative, 1e-6 if problem.dim < 3 else 1e-4))
         self.equation = Equation(problem, reach.frame)
         self.linear = structure.affine
         if (c := structure.curvature) and structure.data.jumps:

@@ -55,6 +55,7 @@ class GridSurface:
         problem, frame = self._equation.problem, self._equation.frame
         corners = frame.origin + (product(list(self._trusted.T)) + t * frame.velocity) @ frame.basis.T
         corners = problem.process.position(corners)
+        corners[np.abs(corners) < 1e-12 * np.ptp(corners, axis=0)] = 0
         box = " × ".join(f"[{x.min():.4g}, {x.max():.4g}]" for x in corners.T)
         if np.count_nonzero(frame.basis) > problem.dim:
             box += ", less the corners that the correlation makes unlikely"
