@@ -34,7 +34,7 @@ class Level:
 
     Attributes:
         rank: how many refinements it is from the coarsest.
-        spiked: whether the data have a spike that lies wholly between nodes.
+        spiked: whether a spike lies wholly between nodes, and its mean cannot stand in for it.
     """
 
     def __init__(self, setting: Setting, lattice: Lattice, rank: int, rng: np.random.Generator, filling: float) -> None:
@@ -45,15 +45,20 @@ class Level:
         data = equation.data(self._operator.points).reshape(lattice.shape)
         self._finite = np.isfinite(data)
         self.data = np.where(self._finite, data + found.corrections[..., 0], filling)
-        self._noise, self.spiked = found.noise, found.spike > 0.01 * setting.size
+        self._noise, self.spiked = found.noise, not setting.linear and found.spike > 0.01 * setting.size
         # More moments on each level, so that the error of joining them up shows as a change between levels.
         count = rank + 2 if setting.timed else 1
         self._moments = equation.problem.horizon * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
         self._missed = None
         if (probes := setting.probes) is not None:
-            lower = (Averages(partial(probes, t), lattice, samples // 4 // count, setting, rng) for t in self._moments)
-            missed = np.stack([setting.as_multiples(terms.corrections) for terms in lower])
-            self._missed = missed if missed.any() else None
+            missed = []
+            for t in self._moments:
+                found = Averages(partial(probes, t), lattice, samples // 4 // count, setting, rng)
+                missed.append(setting.as_multiples(found.corrections))
+                self.spiked |= setting.entangled and found.spike * equation.problem.horizon > 0.01 * setting.size
+            self._missed = np.stack(missed) if any(map(np.any, missed)) else None
+        if equation.problem.process.varying_entries:
+            self.spiked |= Averages(setting.variances, lattice, samples // 8, setting, rng).spike > 0.1
 
     def widened(self, rng: np.random.Generator) -> "Level":
         """In a wider box, with another filling. It shares this level's samples, so their noise cancels."""

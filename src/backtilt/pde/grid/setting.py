@@ -19,6 +19,7 @@ class Setting:
     Attributes:
         linear: whether the equation is linear in its unknown.
         shocks: whether the solution steers itself, and so can steepen.
+        entangled: whether t or x is in a term of the driver that is not linear.
         value: the best figure so far for u at x0.
         usual: a typical value of u.
         ends: where plain paths end.
@@ -39,6 +40,7 @@ class Setting:
             if abs(c) * np.ptp(np.append(data, pilot.values)) < _MAX_EXPONENT:
                 self.equation, self.linear = Straightened(problem, reach.frame, c, self.usual), True
         self.shocks = not self.linear and any(term.z and term.u + term.z > 1 for term in structure.driver.terms)
+        self.entangled = any(term.varies and term.u + term.z > 1 for term in structure.driver.terms)
         self.timed = "t" in structure.driver.uses | structure.process.uses or bool(reach.frame.velocity.any())
         self.box = with_walls(self.equation, reach, reach.box, self.usual)
         self.breaks = breaks(self.equation, reach, self.usual) if self.timed else np.zeros(1)
@@ -76,6 +78,12 @@ class Setting:
         """From `probes`, in a last axis, to the lower terms as multiples of 1, u and ∇u, in a first."""
         slopes = np.moveaxis((probed[..., 1:] - probed[..., :1]) / self._nudges, -1, 0)
         return np.concatenate([[probed[..., 0] - self.usual * slopes[0]], slopes])
+
+    def variances(self, y: np.ndarray) -> np.ndarray:
+        """Of the noise along each axis, halfway through, in units that make them about 1."""
+        dim, horizon = len(self.box), self.study.problem.horizon
+        diagonal = self.equation.coefficients(horizon / 2, y, self.usual, 0 * y)[:, dim + 2 :: dim + 1]
+        return diagonal * horizon / [(span.width / 2) ** 2 for span in self.box]
 
     def _probe(self, t: Array, y: Array) -> Array:
         """At the usual u, then with u and each slope nudged. Derivatives would jump where a driver has only a kink."""

@@ -29,7 +29,7 @@ class Verdict:
         self.found, *self._slopes = (
             limit(row, ladder.ratio, noise, smooth=smooth) for row, noise in zip(rows, self._noise, strict=True)
         )
-        self._unresolved = not setting.linear and any(rung.level.spiked for rung in ladder.rungs[-3:])
+        self._unresolved = any(rung.level.spiked for rung in ladder.rungs[-3:])
         self.parts = Parts(
             space_step=math.inf if self._unresolved else float(self.found.error + sampling[0]),
             time_step=float(time_step[0]),
@@ -72,8 +72,8 @@ class Verdict:
             )
         if self._unresolved:
             return (
-                "the data have a spike that is narrower than the cells, and a nonlinear driver does not treat it as "
-                "it treats its mean. Allow more time, or widen the spike."
+                "there is a spike that is narrower than the cells, and the equation does not treat it as it treats "
+                "its mean. Allow more time, or widen the spike."
             )
         if not math.isfinite(self.parts.total):
             return (
