@@ -19,6 +19,7 @@ from backtilt.pde.grid.setting import Setting
 Field = Callable[[np.ndarray], np.ndarray]
 _OFFSETS = np.arange(1 - ARM, ARM + 1)
 _BATCH = 2**15
+_MOST_IN_A_CELL = {1: 2**16, 2: 2**15, 3: 2**10}
 #: Steps of the Kronecker sequences that fill a cell beside an evenly spaced first coordinate.
 _IRRATIONALS = {1: [], 2: [0.6180339887498949], 3: [0.7548776662466927, 0.5698402909980532]}
 
@@ -47,7 +48,7 @@ class Averages:
         waiting = _with_neighbours(self._search(samples // 3))
         done = waiting.copy()
         while waiting.any():  # a thin feature is followed from wherever it was found
-            count = np.clip(samples // (2 * done.sum()), 8, 2 * _BATCH)
+            count = np.clip(samples // (2 * done.sum()), 8, _MOST_IN_A_CELL[lattice.dim])
             cells, rough = rng.permutation(np.argwhere(waiting)), np.zeros_like(done)
             for batch in np.array_split(cells, min(len(cells), math.ceil(len(cells) * max(count, 64) / _BATCH))):
                 around = tuple(np.moveaxis(batch[:, None] + product([np.arange(ORDER)] * lattice.dim), 2, 0))
