@@ -1,12 +1,105 @@
+"""Finite differences on ever finer lattices, until the measured errors are within the tolerance."""
+
+import math
+from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import ClassVar
 
+from backtilt.pde.grid.convergence import LEVELS
+from backtilt.pde.grid.ladder import SHAPES, Checks, Ladder
+from backtilt.pde.grid.lattice import Lattice
+from backtilt.pde.grid.level import OutOfTime
+from backtilt.pde.grid.march import Breakdown
+from backtilt.pde.grid.setting import Setting
+from backtilt.pde.grid.verdict import Verdict, publish_breakdown
+from backtilt.pde.run import Unfit, Unsolvable
 from backtilt.pde.study import Study
+
+_MAX_WIDENINGS = 5
+_MAX_BREAKDOWNS = 4
+_COMPILE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
 class Grid:
+    """Finite differences of sixth order, for any problem in at most three dimensions."""
+
     name: ClassVar[str] = "grid"
 
     def solve(self, study: Study) -> None:
-        raise NotImplementedError
+        if (dim := study.problem.dim) not in SHAPES:
+            raise Unfit(self.name, f"needs d ≤ {max(SHAPES)}, but d is {dim}")
+        study.run.activity = "choosing a box"
+        try:
+            _climb(Ladder(Setting(study)))
+        except OutOfTime:
+            if study.run.estimate is None:
+                raise Unsolvable(
+                    f"time ran out before {LEVELS} grids were solved, the fewest that show an error. Allow more time."
+                ) from None
+
+
+def _climb(ladder: Ladder) -> None:
+    setting, run, widenings, breakdowns = ladder.setting, ladder.setting.run, 0, 0
+    while (lattice := ladder.next_lattice) and widenings <= _MAX_WIDENINGS and breakdowns < _MAX_BREAKDOWNS:
+        began = run.seconds
+        try:
+            checks = _refine(ladder, lattice)
+            spent = run.seconds - began
+            verdict = _sharpen(ladder, checks) if checks else None
+        except Breakdown as breakdown:  # a lattice that is too coarse can blow up by itself, so finer ones are tried
+            publish_breakdown(setting, breakdown)
+            ladder.start_again(back=0)
+            breakdowns += 1
+            continue
+        if verdict is None:
+            _expect(ladder, LEVELS - len(ladder.rungs))
+        elif verdict.box_is_tight:
+            setting.widen()
+            ladder.start_again(back=LEVELS)
+            widenings += 1
+        elif verdict.parts.total <= (goal := max(verdict.allowed, 4 * verdict.parts.rounding)):
+            return
+        else:
+            shortfall = math.log(verdict.parts.total / (goal or 1e-300), ladder.ratio)
+            _expect(ladder, math.ceil(shortfall / verdict.found.order) if shortfall < math.inf else 2)
+            if run.seconds + spent * ladder.growth / 3 > run.deadline:
+                return
+
+
+def _refine(ladder: Ladder, lattice: Lattice) -> Checks | None:
+    """Add a rung. If that makes enough for a verdict, check a coarser one meanwhile."""
+    run, checking = ladder.setting.run, None
+    run.activity = f"solving on {' × '.join(map(str, lattice.shape))} nodes"
+    if len(ladder.rungs) >= LEVELS - 1:
+        checking = run.submit(ladder.check, ladder.rungs[-2], ladder.care, run.generator())
+    try:
+        ladder.add(lattice)
+    finally:
+        wait([checking] if checking else [])  # or it would run on beside whatever comes next
+    return checking.result() if checking else None
+
+
+def _sharpen(ladder: Ladder, checks: Checks) -> Verdict:
+    """Publish a verdict, and work on the time steps and the checks for as long as they are what holds it back."""
+    run = ladder.setting.run
+    while True:
+        verdict = Verdict(ladder, checks)
+        verdict.publish()
+        parts, index = verdict.parts, [rung is checks.rung for rung in ladder.rungs].index(True)
+        doubts = parts.time_step + parts.cut_off
+        if parts.total <= verdict.allowed or verdict.box_is_tight or doubts <= parts.space_step / 3 + parts.rounding:
+            return verdict
+        run.activity = "checking the time steps and the box"
+        run.expect(3 * ladder.seconds)
+        if not (parts.time_step > max(parts.cut_off, verdict.coarseness) and ladder.slow_down()):
+            index += 1
+        if index == len(ladder.rungs):
+            return verdict
+        checks = ladder.check(ladder.rungs[index], ladder.care, run.generator())
+
+
+def _expect(ladder: Ladder, levels: int) -> None:
+    """Announce the work of this many more levels, with their checks."""
+    levels = min(levels, 20)
+    ladder.setting.run.expect(2 * ladder.seconds * ladder.growth**levels + levels * _COMPILE_SECONDS)

@@ -1,0 +1,102 @@
+"""Solves on one lattice."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from backtilt.pde.grid.averages import Averages
+from backtilt.pde.grid.lattice import ARM, Lattice, lagrange
+from backtilt.pde.grid.march import History, Pace, march
+from backtilt.pde.grid.operator import Operator
+from backtilt.pde.grid.setting import Setting
+
+_SAMPLES = {1: 2**19, 2: 2**21, 3: 2**21}
+_GRACE = 10.0  # seconds that the first estimate may take, whatever the time limit
+
+
+class OutOfTime(Exception):
+    """The deadline passed during a solve."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """u and ∇u at x0 in one row, u at time 0 on the lattice, and the work that they took."""
+
+    answer: np.ndarray
+    field: np.ndarray
+    evaluations: int
+
+
+class Level:
+    """A lattice with the data and the lower terms laid on it. Where the data are not finite they are `filling`.
+
+    Attributes:
+        rank: how many refinements it is from the coarsest.
+        spiked: whether a spike lies wholly between nodes, and its mean cannot stand in for it.
+    """
+
+    def __init__(self, setting: Setting, lattice: Lattice, rank: int, rng: np.random.Generator, filling: float) -> None:
+        equation, samples = setting.equation, int(_SAMPLES[lattice.dim] * 1.6 ** max(rank - 3, 0))
+        self.lattice, self.rank, self._setting = lattice, rank, setting
+        self._operator = Operator(equation, lattice, shocks=setting.shocks)
+        found = Averages(lambda y: equation.data(y)[:, None], lattice, samples, setting, rng)
+        data = equation.data(self._operator.points).reshape(lattice.shape)
+        self._finite = np.isfinite(data)
+        self.data = np.where(self._finite, data + found.corrections[..., 0], filling)
+        self._noise, self.spiked = found.noise, not setting.linear and found.spike > 0.01 * setting.size
+        # More moments on each level, so that the error of joining them up shows as a change between levels.
+        count = rank + 2 if setting.timed else 1
+        self._moments = equation.problem.horizon * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+        self._missed = None
+        if (probes := setting.probes) is not None:
+            missed = []
+            for t in self._moments:
+                found = Averages(partial(probes, t), lattice, samples // 4 // count, setting, rng)
+                missed.append(setting.as_multiples(found.corrections))
+                self.spiked |= setting.entangled and found.spike * equation.problem.horizon > 0.01 * setting.size
+            self._missed = np.stack(missed) if any(map(np.any, missed)) else None
+        if equation.problem.process.varying_entries:
+            self.spiked |= Averages(setting.variances, lattice, samples // 8, setting, rng).spike > 0.1
+
+    def widened(self, rng: np.random.Generator) -> "Level":
+        """In a wider box, with another filling. It shares this level's samples, so their noise cancels."""
+        lattice = Lattice([axis.widened() for axis in self.lattice.axes])
+        wide = Level(self._setting, lattice, self.rank, rng, filling=self._setting.size)
+        inside: Any = (..., *[slice(ARM, -ARM)] * lattice.dim)
+        np.copyto(lattice.crop(wide.data, self.lattice)[inside], self.data[inside], where=self._finite[inside])
+        if wide._missed is not None:
+            shared = 0 if self._missed is None else self._missed[inside]
+            lattice.crop(wide._missed, self.lattice)[inside] = shared
+        return wide
+
+    def solve(self, care: float, slowness: int = 1, *, record: bool = False) -> tuple[Result, History]:
+        """Each step's error may be this share of u. `slowness` divides the steps."""
+        setting, run = self._setting, self._setting.run
+
+        def heed(evaluations: int) -> None:
+            run.check()
+            run.expect(self.seconds(evaluations))
+            if run.seconds > (run.deadline if run.estimate else max(run.deadline, _GRACE)):
+                raise OutOfTime
+
+        sizes = np.maximum(setting.sizes(), 1e-300) if setting.size else np.array([np.abs(self.data).max() or 1.0])
+        pace = Pace(care / slowness**4, sizes, slowness * (8 + 3 * self.rank), setting.breaks)
+        history = march(self._operator, self.data, self._missed_at, pace, heed, record=record)
+        row = self.lattice.interpolate(history.values[-1], np.zeros((1, self.lattice.dim)))
+        field = setting.equation.to_u(history.values[-1][..., None])[..., 0]
+        return Result(setting.equation.to_u(row)[0], field, history.evaluations), history
+
+    def noise(self, result: Result) -> float:
+        """What sampling the data may have done to the value."""
+        return self._noise * self._setting.equation.gain(result.answer[0])
+
+    def seconds(self, evaluations: int) -> float:
+        """On two ordinary cores."""
+        return evaluations * (2e-5 + 5e-9 * self.lattice.dim * self.lattice.size)
+
+    def _missed_at(self, t: float) -> np.ndarray | None:
+        if self._missed is None:
+            return None
+        return np.einsum("i,i...", lagrange(self._moments, np.array(t)), self._missed)
