@@ -55,7 +55,7 @@ def test_the_table(answers):
         "",
         "The methods agree: their intervals share a point.",
         "",
-        "grid does not fit: it needs something else.",
+        "grid, picard, branching, hopf and deep-classic do not fit: each needs something else.",
     ]
 
 

@@ -39,7 +39,9 @@ def tabulate(comparison: Comparison) -> str:
     width = max(len(row[1]) for row in rows)
     table = [f"{name:<14}{figures:<{width}}  {status:<10}{seconds:>9}" for name, figures, status, seconds in rows]
     notes = [f"{each.method} is unreliable: {each.estimate.reason}" for each in solutions if each.estimate.reason]
-    notes += [f"{name} does not fit: it {why}." for name, why in comparison.unfit.items()]
+    for why in dict.fromkeys(comparison.unfit.values()):
+        *others, last = (name for name in comparison.unfit if comparison.unfit[name] == why)
+        notes.append(f"{', '.join(others)} and {last} do not fit: each {why}." if others else f"{last} {why}.")
     return "\n\n".join(["\n".join(table), paragraph(_verdict(comparison)), "\n".join(map(paragraph, notes))]).rstrip()
 
 
