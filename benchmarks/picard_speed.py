@@ -34,7 +34,7 @@ def allen_cahn(dim: int) -> bt.PDE:
 def iterates(hops: Hops, level: int) -> tuple[np.ndarray, float]:
     """Independent realisations, and the seconds that each took once compiled."""
     scheme = Iterates(hops, pathwise=False, copies=level)
-    draw = lambda level, rng: scheme.iterate(level, Chance(rng, 1), hops.start(POINTS))[0][:, 0]
+    draw = lambda level, rng: scheme.iterate(level, Chance(rng, 1), hops.start(POINTS)).fine[:, 0]
     draw(2, hops.run.generator())
     started = time.perf_counter()
     values = np.concatenate(hops.run.batches(lambda rng: draw(level, rng), TASKS))

@@ -52,8 +52,8 @@ def _verdict(comparison: Comparison) -> str:
         return "The methods agree: their intervals share a point."
     pairs = "; ".join(" and ".join(pair) for pair in comparison.disagreements)
     return (
-        f"The methods DISAGREE: the intervals of {pairs} share no point. Two sound intervals do that by chance less "
-        "than once in 100 times. If it happens with another --seed too, trust neither."
+        f"The methods DISAGREE: the intervals of {pairs} share no point. Two sound intervals do that by chance "
+        "at most once in 20 times. If it happens with another --seed too, trust neither."
     )
 
 

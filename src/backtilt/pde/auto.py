@@ -11,12 +11,14 @@ from backtilt.pde.estimator.paths import width
 from backtilt.pde.grid import Grid
 from backtilt.pde.monte_carlo import MonteCarlo
 from backtilt.pde.nested import Picard
-from backtilt.pde.run import Outpaced, Unfit
+from backtilt.pde.run import Outpaced, Unfit, Unsolvable
 from backtilt.pde.solution import GradientEstimate, Surface
 from backtilt.pde.study import Method, Study
 
 #: The least work that the deep method needs, in seconds on two ordinary cores; and the width at which that doubles.
 _DEEP_SECONDS, _DEEP_WIDTH = 4.0, 300
+#: Below this tolerance sampling gets dear, and a grid hardly does.
+_SAMPLED_RTOL = 1e-4
 
 
 @dataclass(frozen=True)
@@ -55,41 +57,55 @@ class Contest:
     def __init__(self, study: Study) -> None:
         self._study, self._run = study, study.run
         self._trials: list[Trial] = []
+        self._deep_seconds = _DEEP_SECONDS * (1 + width(study.problem) / _DEEP_WIDTH)
 
     def hold(self) -> None:
-        deep_seconds = _DEEP_SECONDS * (1 + width(self._study.problem) / _DEEP_WIDTH)
-        if any(self._settles(method, merit, deep_seconds) for method, merit in self._cheap_methods()):
-            return
+        if not self._decided():
+            self._keep(self._narrowest)
+        run, winner = self._run, self._run.estimate
+        for trial in self._trials:
+            if winner and trial.estimate and _contradict(winner, trial.estimate):
+                reason = (
+                    f"{run.method} gives {winner.figures} and {trial.method.name} gives {trial.estimate.figures}, "
+                    "so an assumption of one has failed. Use compare for more opinions."
+                )
+                run.estimate, run.gradient, run.surface = Estimate.unreliable(reason, winner.value), None, None
+
+    def _decided(self) -> bool:
+        if any(self._settles(*turn) for turn in self._cheap_turns()):
+            return True
         rivals = [trial for trial in self._trials if math.isfinite(trial.needed)]
         rival = min(rivals, key=lambda trial: trial.needed, default=None)
-        hurried = self._run.remaining < 2 * deep_seconds and any(trial.half_width < math.inf for trial in self._trials)
+        hurried = self._run.earlier and self._run.remaining < 2 * self._deep_seconds
         if not hurried and self._settles(Deep(), "fits any driver", rival.needed if rival else math.inf):
-            return
-        if rival and self._run.remaining > 0 and self._settles(rival.method, rival.merit, math.inf):
-            return
-        self._keep(min(reversed(self._trials), key=lambda trial: trial.half_width))
+            return True
+        return bool(rival and self._run.remaining > 0 and self._settles(rival.method, rival.merit, math.inf))
 
-    def _cheap_methods(self) -> Iterator[tuple[Method, str]]:
-        """Fastest first. Branching is left out: where it fits, so does picard, at much the same cost."""
-        study, dim = self._study, self._study.problem.dim
-        grid = Grid(), f"is cheap in {dim} dimension{'s' * (dim > 1)}"
-        if dim <= 2:
+    def _cheap_turns(self) -> Iterator[tuple[Method, str, float]]:
+        """Fastest first, each with its merit and its patience.
+
+        Branching is left out: where it fits, so does picard, at much the same cost.
+        """
+        study, dim, seconds = self._study, self._study.problem.dim, self._deep_seconds
+        size = float(abs(study.scout.pilot.values[0]).mean())
+        tightness = max(_SAMPLED_RTOL * size / (self._run.tolerance.at(size, size)[0] or math.inf), 1)
+        grid = Grid(), f"is cheap in {dim} dimension{'s' * (dim > 1)}", seconds * tightness
+        if grid_first := dim <= 2 or tightness > 1:
             yield grid
         if study.structure.affine:
-            yield MonteCarlo(), "needs only plain paths for a linear driver"
+            yield MonteCarlo(), "needs only plain paths for a linear driver", seconds
         elif study.structure.curvature:
-            yield MonteCarlo(), "needs only plain paths for a mild quadratic driver"
-        elif study.scout.pilot.invertible:  # or it would give no gradient
-            yield Picard(), "needs no training for a mild driver"
-        if dim == 3:
+            yield MonteCarlo(), "needs only plain paths for a mild quadratic driver", seconds
+        elif study.problem.process.exact and study.scout.pilot.invertible:  # or it is slow, or gives no gradient
+            yield Picard(), "needs no training for a mild driver", seconds
+        if not grid_first:
             yield grid
 
     def _settles(self, method: Method, merit: str, patience: float) -> bool:
         """Give a method its turn. True if it reaches the tolerance."""
         run, needed, finished = self._run, math.inf, False
-        run.patience, run.gradient, run.surface = patience, None, None
+        run.patience, run.estimate, run.gradient, run.surface = patience, None, None, None
         self._explain(method, merit)
-        before = run.estimate  # stays on show, in case the run is interrupted
         try:
             method.solve(self._study)
             finished = True
@@ -97,9 +113,18 @@ class Contest:
             return False
         except Outpaced as outpaced:
             needed = outpaced.seconds
-        estimate = None if run.estimate is before else run.estimate
-        self._trials.append(Trial(method, merit, needed, estimate, run.gradient, run.surface))
-        return finished and estimate is not None and estimate.status == "converged"
+        except Unsolvable as error:
+            if not run.earlier:
+                raise
+            run.estimate = Estimate.unreliable(str(error))
+        self._trials.append(Trial(method, merit, needed, run.estimate, run.gradient, run.surface))
+        if (best := self._narrowest).estimate and best.half_width < math.inf:
+            run.earlier = best.estimate, best.method.name
+        return finished and run.estimate is not None and run.estimate.status == "converged"
+
+    @property
+    def _narrowest(self) -> Trial:
+        return min(reversed(self._trials), key=lambda trial: trial.half_width)
 
     def _explain(self, method: Method, merit: str) -> None:
         faults = {trial.method.name: trial.fault for trial in self._trials if trial.method.name != method.name}
@@ -109,6 +134,11 @@ class Contest:
         run = self._run
         run.estimate, run.gradient, run.surface = trial.estimate, trial.gradient, trial.surface
         self._explain(trial.method, "gave the narrowest interval" if trial.half_width < math.inf else "was tried last")
+
+
+def _contradict(one: Estimate, other: Estimate) -> bool:
+    """Whether they are farther apart than chance would ever put them."""
+    return abs((one.value or 0) - (other.value or 0)) > 3 * (one.half_width + other.half_width)
 
 
 def _duration(seconds: float) -> str:

@@ -63,9 +63,10 @@ def compare(
     """
     if methods is None:
         methods = [name for name in METHODS if name != "auto"]
-    named = [(choose(method).name, method) for method in ([methods] if isinstance(methods, str) else methods)]
+    given = [methods] if isinstance(methods, str) or not isinstance(methods, Iterable) else methods
+    named = {choose(method).name: method for method in given}
     solutions, unfit = [], {}
-    for name, method in named:
+    for name, method in named.items():
 
         def report(state: Progress, name: str = name) -> None:
             if progress is not None:

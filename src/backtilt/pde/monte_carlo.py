@@ -77,7 +77,7 @@ class SobolSimulator(Simulator):
         self.exact = process.exact and not pulled_back and not any(term.varies for term in terms)
         self._stretches = 1 if self.exact else int(np.clip(1024 // process.noises, 1, _STRETCHES))
         self._nets: dict[Tally, Net] = {}
-        turn = turner(study.scout.slopes_in_noise())
+        turn = turner(study.scout.slopes_in_noise)
 
         def totals(batch: tuple[Array, Array], mixing: Array) -> list[Array]:
             normals = turn(scrambled(batch, dtype).reshape(self.size, self._stretches, -1))

@@ -70,6 +70,8 @@ class Run:
         #: The method at work and, if `auto` chose it, why.
         self.method = ""
         self.choice: str | None = None
+        #: The narrowest estimate of a method that has given way, and that method: what an interruption falls back on.
+        self.earlier: tuple[Estimate, str] | None = None
         self.estimate: Estimate | None = None
         self.allowed: float | None = None
         self.gradient: GradientEstimate | None = None

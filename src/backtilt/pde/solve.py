@@ -48,8 +48,8 @@ def solve(
             `Deep` or a `DeepClassic`.
         rtol: with `atol`, the run ends once the half-width is at most max(atol, rtol·|value|). Default 1e-3.
         atol: default 0. With neither tolerance given, a near-cancellation gets one from the size of its parts.
-        time_limit: seconds, after which the run ends with the interval that it has. The first, rough
-            estimate is always finished.
+        time_limit: seconds, after which the run ends with the interval that it has. A short limit is
+            overrun for a first, rough estimate.
         seed: fixes the answer, unless the time limit shapes the run.
         progress: called about ten times a second, from the calling thread.
 
@@ -79,19 +79,22 @@ def solve(
         except Unsolvable as error:
             run.estimate = Estimate.unreliable(str(error))
 
-    def solution() -> Solution:
+    def solution(earlier: tuple[Estimate, str] | None = None) -> Solution:
         estimate = run.estimate or Estimate.unreliable("the run was stopped before its first estimate.")
+        name, choice = run.method, run.choice
+        if earlier and earlier[0].half_width < estimate.half_width:
+            (estimate, name), choice = earlier, None
         found = run.gradient, tuple(run.history), run.trained_value
         later: Surface = lambda *query: learned()._read(*query)
         lacks_network = estimate.status != "unreliable" and not isinstance(chosen, Hopf)
         surface = run.surface or (later if lacks_network else None)
-        return Solution(estimate, run.method, run.seconds, *found, problem, surface, run.choice)
+        return Solution(estimate, name, run.seconds, *found, problem, surface, choice)
 
     try:
         run.supervise(work, progress)
         return solution()
     except KeyboardInterrupt:
-        raise Interrupted(solution()) from None
+        raise Interrupted(solution(run.earlier)) from None
     finally:
         run.stop()
 

@@ -85,6 +85,11 @@ class Structure:
         return max(term.z for term in self.driver.terms)
 
     @property
+    def polynomial(self) -> bool:
+        """Whether the driver is one in u and z, so that it has no kink and cannot level off."""
+        return self.degree_in_u + self.degree_in_z < math.inf
+
+    @property
     def affine(self) -> bool:
         """Whether the driver is a(t, x) u + b(t, x)·z + c(t, x)."""
         return all(term.u + term.z <= 1 for term in self.driver.terms)

@@ -66,8 +66,12 @@ class Plan:
 
     def _forecast(self) -> None:
         """Training may save most of the paths, or cure a failed check, so what it has cost so far counts too."""
-        needed = self.sampler.work_needed()
-        hoped = (needed - self.sampler.work) / _HOPE if math.isfinite(needed) else 0.0
+        survey = self.sampler.survey
+        hoped = (
+            0.0
+            if survey.doubt or not survey.allowed
+            else float(np.square(self.sampler.difficulty / survey.allowed)) / _HOPE
+        )
         self.run.expect((hoped + 2 * self.trainer.work) * self.sampler.simulator.step_seconds)
 
     @property

@@ -35,11 +35,16 @@ class Doubt(Enum):
     )
     ELSEWHERE = (
         "a search found places that decide the answer and that the paths do not reach, such as a second well of "
-        "the cost or a large payoff far out. Start nearer to them, or solve for that part of the data separately."
+        "the cost, a large payoff far out, or a driver that turns steep there. Start nearer to them, or solve for "
+        "that part of the problem separately."
     )
     TAIL = (
         "the residuals are heavy-tailed: a few rare paths decide the answer, and the mean may be infinite. "
         "Cap the payoff, lower the volatility or shorten the horizon."
+    )
+    STEEP = (
+        "the driver is too steep in u or z for Picard's iteration: rare paths could grow to decide the answer while "
+        "the first levels look small. Use the deep method, or shorten the horizon."
     )
     LEVELS = (
         "the levels of the Picard iteration do not shrink, so nothing bounds what the last one leaves. The driver is "

@@ -9,8 +9,8 @@ import numpy as np
 
 from backtilt.estimate import QUANTILE
 from backtilt.pde.estimator.paths import RATIO, Batch, Simulator
-from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.scheme import Tilt
+from backtilt.pde.estimator.scout import Scout
 from backtilt.pde.problem import PDE
 from backtilt.pde.solution import GradientEstimate
 from backtilt.tally import Tally
@@ -54,10 +54,16 @@ class Differentiator:
         return mean + weights / weights.mean() * (samples - mean)
 
 
-def choose_differentiator(simulator: Simulator, weights: Any, pilot: Pilot, cells: int) -> Differentiator:
+def routes_differ(means: np.ndarray, errors: np.ndarray) -> bool:
+    """The score's first. A ramp in the driver or the process that no path lands on leaves the derivative quiet."""
+    return bool((np.abs(means[0] - means[1]) > 5 * np.hypot(*errors) + 0.1 * np.abs(means[0])).any())
+
+
+def choose_differentiator(simulator: Simulator, weights: Any, scout: Scout, cells: int) -> Differentiator:
     """The quietest of the routes that are valid for this problem, with a handicap on the less exact."""
-    structure = simulator.scheme.structure
-    if structure.jumps_inside or (structure.data.jumps and not pilot.invertible):
+    structure, pilot = simulator.scheme.structure, scout.pilot
+    # Only a jump that shows in the data's form is traded for likelihood ratios along the path.
+    if structure.jumps_inside or (scout.jumps and not (structure.data.jumps and pilot.invertible)):
         return Differentiator(simulator, weights, Route.SCORE)
 
     def trial(route: Route) -> Tally:
@@ -72,9 +78,7 @@ def choose_differentiator(simulator: Simulator, weights: Any, pilot: Pilot, cell
     if pilot.invertible:
         score = trial(Route.SCORE)
         options[Route.SCORE] = 1.5 * noise(score)
-        # A ramp too narrow for any path to land on is a jump in all but name, and leaves the derivative quiet.
-        allowed = 4.5 * np.hypot(score.error, pathwise.error) + 0.1 * np.abs(score.mean)
-        if (np.abs(score.mean - pathwise.mean) > allowed).any():
+        if routes_differ(np.array([score.mean, pathwise.mean]), np.array([score.error, pathwise.error])):
             return Differentiator(simulator, weights, Route.SCORE)
     if structure.needs_remainder and min(options.values()) > pilot.spread / 2:
         options[Route.FROZEN] = 3 * noise(trial(Route.FROZEN))

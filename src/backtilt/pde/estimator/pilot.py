@@ -1,5 +1,6 @@
 """A first look along plain paths: it checks the problem and finds its scales."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,6 +71,8 @@ class Pilot:
         """In a sum of this size. Every step may round the same way; measured rounding inside g and f comes on top."""
         precision = float(np.finfo(dtype).eps)
         inside = self.single_error * precision / float(np.finfo(np.float32).eps)
+        if self.single_error == math.inf and dtype is np.float64:  # an overflow says nothing of double precision
+            inside = 0
         return precision * (size + self.sensitivity) * (2 + steps / 4) + inside
 
     @property
@@ -117,7 +120,9 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
         rate=float(reaction.rates.mean()),
         steering=np.nan_to_num(halfway.drift).mean(axis=0),
         curvature=float(np.nan_to_num(np.median(bends), posinf=0, neginf=0)),
-        single_error=float(np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf)),
+        single_error=float(
+            np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf, posinf=np.inf)
+        ),
         reach=_reach(plain, states[-1], end.g) if may_be_flat else None,
         flat_source=bool("x" in structure.driver.uses and random and np.ptp(values[0]) == 0 and not slopes.any()),
         invertible=invertible,

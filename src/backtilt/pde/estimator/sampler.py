@@ -51,7 +51,7 @@ class Sampler:
 
     @cached_property
     def _differentiator(self) -> Differentiator:
-        return choose_differentiator(self.simulator, self.weights, self.pilot, self.cells)
+        return choose_differentiator(self.simulator, self.weights, self.survey.scout, self.cells)
 
     @property
     def work(self) -> float:

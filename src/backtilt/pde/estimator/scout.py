@@ -19,6 +19,7 @@ from jax import Array
 from backtilt.models.functions import guarded
 from backtilt.pde.estimator.pilot import fly
 from backtilt.pde.estimator.plain import KNOTS, PlainPaths
+from backtilt.pde.estimator.probes import Steepness, hides_jump, steepness
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Program, Run
 from backtilt.pde.structure import Structure
@@ -68,11 +69,25 @@ class Scout:
             scout._sites = []
         return scout
 
+    @cached_property
     def slopes_in_noise(self) -> np.ndarray:
         """Rough samples of z, one a row."""
         process = self._plain.problem.process
         to_z = lambda start, slopes: process.volatility_at(0 * start[0], start).to_z(slopes)
         return np.asarray(Program(to_z)(self._plain.start[0], self.pilot.slopes))
+
+    @cached_property
+    def jumps(self) -> bool:
+        """Whether the data may jump, or have a ramp so narrow that it is a jump in all but name."""
+        data = self._structure.data
+        return bool(data.jumps) or (bool(data.uses) and hides_jump(self._plain, self.pilot))
+
+    @cached_property
+    def steepness(self) -> Steepness:
+        if self._structure.affine:
+            return Steepness(0, 0)
+        z = self.slopes_in_noise if self._structure.degree_in_z else self._plain.no_z
+        return steepness(self._plain, self.pilot, z, np.random.default_rng(0))
 
     @cached_property
     def _sites(self) -> list[Site]:
@@ -152,6 +167,8 @@ class Scout:
 
     def missed(self, value: float, extremes: tuple[float, float], ends: np.ndarray, paths: int) -> float:
         """How far the answer would move for what was not come near by paths with these payoffs and these ends."""
+        if not self._structure.polynomial and self.steepness.ambush:
+            return math.inf
         if self._c:
             return max((self._weight_beyond(value, site, ends, paths) for site in self._sites), default=0.0)
         return max((self._payoff_beyond(site, extremes) for site in self._sites), default=0.0)

@@ -5,6 +5,7 @@ from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import ClassVar
 
+from backtilt.estimate import Estimate
 from backtilt.pde.grid.convergence import LEVELS
 from backtilt.pde.grid.ladder import SHAPES, Checks, Ladder
 from backtilt.pde.grid.lattice import Lattice
@@ -34,9 +35,9 @@ class Grid:
             _climb(Ladder(Setting(study)))
         except OutOfTime:
             if study.run.estimate is None:
-                raise Unsolvable(
+                study.run.estimate = Estimate.unreliable(
                     f"time ran out before {LEVELS} grids were solved, the fewest that show an error. Allow more time."
-                ) from None
+                )
 
 
 def _climb(ladder: Ladder) -> None:
@@ -51,6 +52,8 @@ def _climb(ladder: Ladder) -> None:
             publish_breakdown(setting, breakdown)
             ladder.start_again(back=0)
             breakdowns += 1
+            if breakdowns == _MAX_BREAKDOWNS and breakdown.grew and run.estimate:
+                raise Unsolvable(run.estimate.reason) from None  # a verdict on the problem, so auto tries nothing else
             continue
         if verdict is None:
             _expect(ladder, LEVELS - len(ladder.rungs))
@@ -100,6 +103,10 @@ def _sharpen(ladder: Ladder, checks: Checks) -> Verdict:
 
 
 def _expect(ladder: Ladder, levels: int) -> None:
-    """Announce the work of this many more levels, with their checks."""
-    levels = min(levels, 20)
-    ladder.setting.run.expect(2 * ladder.seconds * ladder.growth**levels + levels * _COMPILE_SECONDS)
+    """Announce the work of this many more levels, with their checks. A cheap level is better run than forecast."""
+    run, work = (
+        ladder.setting.run,
+        lambda levels: 2 * ladder.seconds * ladder.growth**levels + levels * _COMPILE_SECONDS,
+    )
+    if work(1) > run.patience / 2:
+        run.expect(work(min(levels, 20)))

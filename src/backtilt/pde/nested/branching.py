@@ -80,13 +80,13 @@ class Forest:
     def __init__(self, study: Study, hops: Hops) -> None:
         self._hops, split = hops, hops.split
         nodes = _nodes(study)
-        self._degree, fit = len(nodes) - 1, np.linalg.inv(np.vander(nodes, increasing=True))
+        self._degree, unit = len(nodes) - 1, nodes[-1]
+        fit = np.linalg.inv(np.vander(nodes / unit, increasing=True))[1:] / unit ** np.arange(1, len(nodes))[:, None]
 
         def read(left: Array, state: Array) -> tuple[Array, Array]:
             """The data and the coefficients, which a polynomial's values at enough nodes give exactly."""
-            return split.data(state), jnp.dot(
-                fit, jax.vmap(lambda w: split.residual(left, state.astype(float), w))(nodes)
-            )
+            values = jax.vmap(lambda w: split.residual(left, state.astype(float), w))(np.append(0, nodes))
+            return split.data(state), jnp.append(values[0], fit @ values[1:])
 
         self._read = hops.plain(read)
         self._move = hops.noisy(lambda noises, left, state, time: split.hop(left, state, time, noises[0])[0])
@@ -117,14 +117,14 @@ class Forest:
     def rows(self, level: int) -> int:
         return self._hops.size // 2 ** min(int(math.log2(self._particles / 8 + 1)), 2)
 
-    def gap(self, level: int, chance: Chance, points: Points) -> np.ndarray:
+    def gap(self, level: int, chance: Chance, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """F(w) − F(0). The mean product of k trees out of all that are grown at a point is a sample of wᵏ."""
         powers = np.zeros((self._degree + 1, len(points.left)))
         powers[0] = 1
         for tree in self._grow(chance, points.repeat(self._degree)).reshape(-1, self._degree).T:
             powers[1:] += tree * powers[:-1]
         ways = np.array([math.comb(self._degree, k) for k in range(self._degree + 1)])
-        return (self._read(*points)[1] * powers.T / ways)[:, 1:].sum(axis=1)
+        return (self._read(*points)[1] * powers.T / ways)[:, 1:].sum(axis=1), np.zeros(len(points.left))
 
     def _grow(self, chance: Chance, points: Points) -> np.ndarray:
         """A sample of w at each point, a generation at a time."""

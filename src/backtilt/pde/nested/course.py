@@ -20,6 +20,8 @@ from backtilt.pde.study import Study
 _LEAST_LEVELS = 3
 #: Noise that a kink in the driver turns into bias falls only by this factor a level.
 _SLOWEST_SURE_RATIO = 0.5
+#: A level that seems to shrink faster than this may have too few samples to see what the one before did.
+_LEAST_RATIO = 1 / 16
 _MAX_SWELLING, _MAX_SCATTER = 10, 1000  # of a level and of the first, beside the solution's size
 _MAX_ENTRIES = 50_000_000
 #: Seconds of work that a doubt which more paths might clear is worth, and that the gradient is.
@@ -34,7 +36,8 @@ class Course:
     def __init__(self, study: Study, centre: Centre, corrector: MakeCorrector) -> None:
         self._study, self._centre, self._corrector, self.run = study, centre, corrector, study.run
         self._pilot, self._discarded, self._pace = study.scout.pilot, 0.0, 1.0
-        coarsest = 2 if self._pilot.substeps == 1 else (KNOTS - 1) * self._pilot.substeps
+        self._pilot_size = float(np.abs(self._pilot.values[0]).mean())
+        coarsest = (KNOTS - 1) * self._pilot.substeps // (RATIO if self._pilot.substeps == 1 else 1)
         self._begin(self._pilot.dtype, 1 if study.problem.process.exact else RATIO**2 * coarsest)
 
     def _begin(self, dtype: Precision, steps: int) -> None:
@@ -66,7 +69,7 @@ class Course:
     @property
     def _size(self) -> float:
         """The value without its cancellations."""
-        return min(float(np.abs(self._pilot.values[0]).mean()), abs(self._value) + self._pilot.spread)
+        return min(self._pilot_size, abs(self._value) + self._pilot.spread)
 
     @property
     def _step(self) -> StepError:
@@ -92,19 +95,18 @@ class Course:
     def _swollen(self) -> bool:
         """Whether some level dwarfs the solution. Later ones may be small, but only by chance or by cancelling it."""
         first, *rest = (level.size for level in self._levels.all)
-        return not self._unbiased and max(rest) > _MAX_SWELLING * max(
-            first, float(np.abs(self._pilot.values[0]).mean())
-        )
+        return not self._unbiased and max(rest) > _MAX_SWELLING * max(first, self._pilot_size)
 
     @property
     def _parts(self) -> Parts:
         levels, step, ratio = self._levels.all, self._step, min(self._ratio, DIVERGING)
         noise = QUANTILE * math.hypot(*(level.values.error for level in levels))
         unseen = sum(level.values.unseen for level in levels) + self._levels.reach.unreached(levels[0].values.count)
+        blur = float(levels[-1].blur.mean)
         return Parts(
             sampling=noise + unseen,
             time_step=float(step.bias + step.noise),
-            last_level=levels[-1].size * ratio / (1 - ratio),
+            last_level=max(levels[-1].size, levels[-2].size * _LEAST_RATIO) * ratio / (1 - ratio) + blur,
             rounding=self._rounding,
         )
 
@@ -113,14 +115,20 @@ class Course:
         return self.run.tolerance.at(self._value, self._size)[0]
 
     @property
+    def _judged(self) -> list[Level]:
+        """The levels with enough samples to show their tails."""
+        return [level for index, level in enumerate(self._levels.all) if index < 2 or level.values.count > 4096]
+
+    @property
     def _doubt(self) -> Doubt | None:
-        parts, tallies = self._parts, [level.values for level in self._levels.all[:2]]
+        parts, tallies = self._parts, [level.values for level in self._judged]
         if not math.isfinite(self._value + parts.total):
-            return Doubt.NOT_FINITE if self._unbiased or not np.isfinite(tallies[0].mean) else Doubt.LEVELS
+            return Doubt.NOT_FINITE
         matters = max(self._allowed, parts.total)
         if self._shallow or self._swollen or (self._ratio > DIVERGING and parts.last_level > 0.03 * matters):
             return Doubt.LEVELS
-        if self._step.diverging and parts.time_step > 0.3 * matters:
+        unstable = parts.time_step > _MAX_SWELLING * self._pilot_size > 0
+        if unstable or (self._step.diverging and parts.time_step > 0.3 * matters):
             return Doubt.STEP
         if self._levels.all[0].size > _MAX_SCATTER * (abs(self._value) + self._pilot.spread + self._rounding):
             return Doubt.TAIL
@@ -157,7 +165,7 @@ class Course:
             if room and self._affords(2 * RATIO * levels.seconds):
                 return self._restart(hops.dtype, finer)
         if doubt in RARE:
-            level = max(levels.all[:2], key=lambda level: level.values.unseen * (doubt is Doubt.TAIL))
+            level = max(self._judged, key=lambda level: level.values.unseen * (doubt is Doubt.TAIL))
             return levels.seconds < _PATIENCE and self._extend(level)
         if doubt or (parts.total - noise > self._allowed and noise < parts.total / 5):
             return False

@@ -14,6 +14,7 @@ from jax import Array
 from backtilt.estimate import QUANTILE
 from backtilt.pde.estimator.doubts import Reach
 from backtilt.pde.estimator.extrapolation import extrapolation
+from backtilt.pde.estimator.gradient import routes_differ
 from backtilt.pde.estimator.paths import NUMBER_SECONDS, RATIO, step_cost
 from backtilt.pde.estimator.sobol import REPLICATES, Net, scrambled, turner
 from backtilt.pde.nested.hops import Chance, Hops, Points
@@ -32,6 +33,7 @@ class Draw(NamedTuple):
     values: np.ndarray
     slopes: np.ndarray
     seen: Sample | None = None
+    blur: float = 0.0
 
 
 Task = Callable[[Chance], Draw]
@@ -49,7 +51,8 @@ class Corrector(Protocol):
     def rows(self, level: int) -> int:
         """How many samples to take at once: a multiple of `REPLICATES`."""
 
-    def gap(self, level: int, chance: Chance, points: Points) -> np.ndarray: ...
+    def gap(self, level: int, chance: Chance, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        """The samples, and their blur: a bias from noise that the levels' differences might not show."""
 
 
 #: Its second argument says whether slopes may be taken along paths.
@@ -70,7 +73,7 @@ class Level:
             self._weights, self._differences = extrapolation(problem.process.order)
         steps = sum(hops.split.steps // merge for merge in self._merges)
         self.task_seconds, self.seconds = NUMBER_SECONDS * cost * steps * step_cost(problem), 0.0
-        self.values = TailTally(replicates=REPLICATES)
+        self.values, self.blur = TailTally(replicates=REPLICATES), Tally()
         self.changes, self.slopes, self.slope_changes = (Tally(replicates=REPLICATES) for _ in range(3))
 
     def sample(self, count: int) -> None:
@@ -84,6 +87,7 @@ class Level:
             if seen := finest.seen:
                 self._reach.add(finest.values, np.asarray(seen.data), np.asarray(seen.end), bool(seen.felt.any()))
         self.values.add(values @ self._weights)
+        self.blur.add(np.array([finest.blur for *_, finest in draws]))
         self.changes.add(values @ self._differences)
         self.slopes.add(slopes @ self._weights)
         self.slope_changes.add(slopes @ self._differences[:, 1])
@@ -107,10 +111,10 @@ class Levels:
     """`all[0]` is the first iterate, on Sobol points."""
 
     def __init__(self, study: Study, hops: Hops, make: MakeCorrector) -> None:
-        self._smooth = not (study.structure.data.jumps or study.structure.jumps_inside)
+        self._smooth = not (study.scout.jumps or study.structure.jumps_inside)
         self._hops, self._scale, self.reach = hops, study.scout.pilot.scale, Reach(study.scout)
         self.corrector = make(hops, self._smooth)
-        split, start, turn = hops.split, hops.start(1), turner(study.scout.slopes_in_noise())
+        split, start, turn = hops.split, hops.start(1), turner(study.scout.slopes_in_noise)
 
         def first(merge: Array, normals: Array, seed: Array) -> Any:
             uniform, noise = jax.scipy.special.ndtr(normals[0].astype(float)), Noise(turn(normals[1:]), seed, merge)
@@ -131,7 +135,7 @@ class Levels:
         net = Net(1 + split.problem.process.noises, hops.size, hops.run.generator())
         tasks = lambda count: [partial(self._iterate, points) for points in net.take(count)]
         self.all = [Level(hops, self.reach, tasks, 3 * hops.size * (1 + ("x" in split.uses)))]
-        self.all[0].sample(max(4096 // hops.size, 2))
+        self.all[0].sample(self._first_tasks(hops.size))
         early.result()
         if self._smooth and "z" in split.uses and not self.pathwise:
             self.corrector = make(hops, False)
@@ -140,9 +144,8 @@ class Levels:
     def pathwise(self) -> bool:
         """Whether the slope along the path is quieter than the score's, and misses no jump that the score sees."""
         means, errors = self.all[0].slopes.mean, self.all[0].slopes.error
-        apart = (np.abs(means[0] - means[1]) > 6 * np.hypot(*errors) + 0.1 * np.abs(means[0])).any()
         score, pathwise = np.linalg.norm(errors * self._scale, axis=1)
-        return bool(self._smooth and pathwise < score and not apart)
+        return bool(self._smooth and pathwise < score and not routes_differ(means, errors))
 
     def _iterate(self, points: tuple, chance: Chance) -> Draw:
         found = jax.tree.map(np.asarray, self._first(chance.merge, points, self._hops.seeds(chance.rng)))
@@ -151,8 +154,8 @@ class Levels:
     def _correction(self, level: int, chance: Chance) -> Draw:
         count = self.corrector.rows(level)
         left, states, scores, weights = self._visit(chance, *self._hops.start(count), chance.rng.random(count))
-        values = weights * self.corrector.gap(level, chance, Points(left, states))
-        return Draw(values, _by_replicate(values[:, None, None] * scores[:, None]))
+        values, blurs = weights * np.array(self.corrector.gap(level, chance, Points(left, states)))
+        return Draw(values, _by_replicate(values[:, None, None] * scores[:, None]), blur=float(blurs.mean()))
 
     def next(self) -> Level:
         """A further level, as yet with no samples and not among `all`."""
@@ -162,8 +165,11 @@ class Levels:
 
     def deepen(self) -> None:
         level = self.next()
-        level.sample(max(4096 // self.corrector.rows(1), 2) if len(self.all) == 1 else 2)
+        level.sample(self._first_tasks(self.corrector.rows(1)) if len(self.all) == 1 else 2)
         self.all.append(level)
+
+    def _first_tasks(self, rows: int) -> int:
+        return max(4096 // (rows * self._hops.split.steps), 2)
 
     @property
     def seconds(self) -> float:

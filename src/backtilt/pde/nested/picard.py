@@ -8,13 +8,15 @@ sides of a difference apart; sharing them cancels their noise to first order.
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from backtilt.estimate import Estimate
+from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.estimator.sobol import REPLICATES, load_engine
 from backtilt.pde.nested.course import Course
 from backtilt.pde.nested.hops import Chance, Hops, Points
@@ -33,7 +35,18 @@ class Picard:
         study.run.submit(load_engine)
         if "z" in study.structure.driver.uses and not (study.problem.process.exact or study.scout.pilot.invertible):
             raise Unfit(self.name, "cannot sample z for a diffusion whose volatility is singular")
+        if study.scout.steepness.far > 1:
+            study.run.estimate = Estimate.unreliable(Doubt.STEEP.value)
+            return
         Course(study, Centre.of(study), Iterates).follow()
+
+
+class Iterate(NamedTuple):
+    """W, the copies of the level before that went into it, and an estimate of its variance."""
+
+    fine: np.ndarray
+    coarse: np.ndarray
+    variance: np.ndarray
 
 
 class Iterates:
@@ -69,11 +82,27 @@ class Iterates:
             after, score = split.hop(left, state, time, noises[0])
             return left - time, after, columns(left, state, weight, weight.astype(score.dtype) * score)
 
+        def read(left: Array, state: Array, iterates: Array) -> Array:
+            return jax.vmap(lambda each: split.residual(left, state, each[0], each[1:] if with_z else None))(iterates)
+
         def gap(left: Array, state: Array, fine: Array, coarse: Array) -> Array:
-            read = lambda iterate: split.residual(left, state, iterate[0], iterate[1:] if with_z else None)
-            return read(fine) - jax.vmap(read)(coarse).mean()
+            values = read(left, state, jnp.vstack([fine, coarse]))
+            return values[0] - values[1:].mean()
+
+        def blur(left: Array, state: Array, fine: Array, variance: Array) -> Array:
+            """F's second difference, over what twice their variance adds to the sizes of w and z.
+
+            Where noise takes both sides of a difference to where F levels off, the difference is 0 and this is not.
+            """
+            excess = lambda part: (
+                fine[part] * (1 - jnp.sqrt(jnp.fmax(1 - 2 * variance[part].sum() / (fine[part] ** 2).sum(), 0)))
+            )
+            step = jnp.concatenate([excess(slice(0, 1)), excess(slice(1, None))])
+            values = read(left, state, jnp.stack([fine - step, fine, fine + step]))
+            return jnp.nan_to_num(abs(values[0] - 2 * values[1] + values[2]))
 
         self._first, self._visit, self._gap = hops.noisy(first, self._pairs), hops.noisy(visit), hops.plain(gap)
+        self._blur = None if split.polynomial else hops.plain(blur)
 
     def cost(self, level: int) -> float:
         if level == 1:
@@ -83,21 +112,25 @@ class Iterates:
     def rows(self, level: int) -> int:
         return max(self._hops.size // self._copies ** (level - 1), REPLICATES)
 
-    def gap(self, level: int, chance: Chance, points: Points) -> np.ndarray:
-        return self._gap(*points, *self.iterate(level, chance, points))
+    def gap(self, level: int, chance: Chance, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        fine, coarse, variance = self.iterate(level, chance, points)
+        gaps = self._gap(*points, fine, coarse)
+        return gaps, self._blur(*points, fine, variance) if self._blur and level > 1 else 0 * gaps
 
-    def iterate(self, level: int, chance: Chance, points: Points) -> tuple[np.ndarray, np.ndarray]:
-        """W at this level, for at most a batch of points; and the copies of the level before that went into it."""
+    def iterate(self, level: int, chance: Chance, points: Points) -> Iterate:
+        """For at most a batch of points."""
         count = len(points.left)
         if level == 1:
             fine = self._first(chance, *points, chance.rng.random(count))
-            return fine, np.zeros((count, self._copies, fine.shape[1]), fine.dtype)
+            return Iterate(fine, np.zeros((count, self._copies, fine.shape[1]), fine.dtype), fine**2)
         coarse, changes, together = [], [], self._hops.size // self._copies
         for start in range(0, count, together):
             copies = points.rows(slice(start, start + together)).repeat(self._copies)
-            coarse.append(self.iterate(level - 1, chance, copies)[0])
+            coarse.append(self.iterate(level - 1, chance, copies).fine)
             uniforms = (self._strata[: len(copies.left)] + chance.rng.random(len(copies.left))) / self._copies
             left, states, weights = self._visit(chance, *copies, uniforms)
-            changes.append(weights * self.gap(level - 1, chance, Points(left, states))[:, None].astype(weights.dtype))
+            gaps = self._gap(left, states, *self.iterate(level - 1, chance, Points(left, states))[:2])
+            changes.append(weights * gaps[:, None].astype(weights.dtype))
         before, change = (np.concatenate(part).reshape(count, self._copies, -1) for part in (coarse, changes))
-        return (before + change).mean(axis=1), before
+        copied = before + change
+        return Iterate(copied.mean(axis=1), before, copied.var(axis=1, ddof=1) / self._copies)

@@ -56,6 +56,8 @@ class Split:
 
     def __init__(self, study: Study, centre: Centre, steps: int) -> None:
         self.problem, self.steps, self.uses = study.problem, steps, study.structure.driver.uses
+        self.polynomial = study.structure.polynomial
+        self._timed = steps > 1 and "t" in study.structure.process.uses
         self.rate = min(centre.rate, _MAX_GROWTH / self.problem.horizon)
         pulled_back = isinstance(self.problem.process, OrnsteinUhlenbeck)  # its exact step takes no further drift
         self._steering = study.scout.pilot.steering * (not pulled_back)
@@ -104,6 +106,9 @@ class Split:
             total += direction @ process.advance(t, state, pushed, dt)
             return process.advance(t, state, increment + pushed, dt), total
 
+        # Coefficients are read at a random time in each step, so that no pulse can hide between the nodes.
+        jitter = jax.scipy.special.ndtr(normals(~noise.seed, (), state.dtype.type)) - 0.5 if self._timed else 0
+
         def walk(state: Array) -> tuple[Array, Array]:
             walker, whole = (state, 0 * time), jnp.sqrt(time) * noise.normal
             if self.steps == 1:
@@ -115,7 +120,7 @@ class Split:
             def merging(carry: tuple, row: tuple[Array, Array]) -> tuple[tuple, None]:
                 (walker, pending), (count, increment) = carry, row
                 begins, dt = t + like(count - noise.merge, t) * fine, like(noise.merge, t) * fine
-                take = lambda: (step(walker, begins, pending + increment, dt), 0 * pending)
+                take = lambda: (step(walker, begins + jitter * dt, pending + increment, dt), 0 * pending)
                 return jax.lax.cond(count % noise.merge == 0, take, lambda: (walker, pending + increment)), None
 
             return jax.lax.scan(merging, (walker, 0 * whole), (1 + jnp.arange(self.steps), increments))[0][0][::-1]
