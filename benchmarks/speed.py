@@ -22,7 +22,7 @@ SIZES = [
 ]
 PYTHON = """
 import json, backtilt as bt
-solution = bt.solve(bt.read_problem({!r}, dim={}), rtol={}, seed={})
+solution = bt.solve(bt.read_problem({!r}, dim={}), {!r}, rtol={}, seed={})
 print(json.dumps(solution.to_dict()))
 """
 
@@ -41,20 +41,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", action="store_true", help="the examples in small and large dimensions")
     parser.add_argument("--python", action="store_true", help="through the Python API, not the command line")
+    parser.add_argument("--method", default="auto")
     parser.add_argument("--repeats", type=int, default=3, help="seeds to take the median time over")
     options = parser.parse_args()
     print(f"--help: {statistics.median(measure(['-m', 'backtilt', '--help'])[0] for _ in range(5)):.2f} s")
     for name, dim, rtol in SIZES if options.sizes else PAPER:
         runs = []
         for seed in range(options.repeats):
-            command = f"-m backtilt solve {name} --set dim={dim} --rtol {rtol} --seed {seed} --json".split()
-            runs.append(measure(["-c", PYTHON.format(name, dim, rtol, seed)] if options.python else command))
+            command = f"-m backtilt solve {name} --set dim={dim} --method {options.method} --rtol {rtol} --seed {seed} --json".split()
+            runs.append(
+                measure(["-c", PYTHON.format(name, dim, options.method, rtol, seed)] if options.python else command)
+            )
         seconds, megabytes, outputs = zip(*runs, strict=True)
         answer = json.loads(outputs[0])
         value = answer["reason"] or plus_minus(answer["value"], answer["high"] - answer["value"])
         print(
             f"{name:<14} d = {dim:<5} rtol {rtol:<7g} {statistics.median(seconds):5.1f} s {max(megabytes):5.0f} MB"
-            f"  {value} ({answer['status']})",
+            f"  {value} ({answer['status']}, {answer['method']})",
             flush=True,
         )
 

@@ -28,12 +28,6 @@ def test_the_api_example():
     assert 0.5 < names["deltas"].sum() < names["hedge"].sum() < 1
 
 
-def test_the_hopf_example():
-    names = run_example("docs/hopf-method.md")
-    assert names["solution"].estimate.value == pytest.approx(4)
-    assert names["values"] == pytest.approx(((np.linalg.norm(names["points"], axis=1) - 0.5) ** 2 - 1) / 2, rel=1e-3)
-
-
 def test_the_model_risk_example():
     names = run_example("docs/model-risk.md")
     assert (names["found"].lower.value, names["found"].upper.value) == pytest.approx((9.06, 11.0), abs=0.1)

@@ -20,7 +20,7 @@ FAILS = (math.inf, None)
 def contest(monkeypatch):
     """Each method expects so many seconds, and ends with such a half-width: 1 converges, and None is unreliable."""
 
-    def hold(dim=3, time_limit=180, **scripts):
+    def hold(dim=3, time_limit=180, rtol=None, values=(1, 1, 1), **scripts):
         turns = []
 
         def stand_in(name):
@@ -29,7 +29,9 @@ def contest(monkeypatch):
                     raise Unfit(name, "is not here")
                 turns.append(name)
                 seconds, width = scripts[name]
-                ends = lambda width: Estimate.around(1, Parts(width), 1) if width else Estimate.unreliable(name)
+                ends = lambda width: (
+                    Estimate.around(values[len(turns) % 3], Parts(width), 1) if width else Estimate.unreliable(name)
+                )
                 study.run.estimate = ends(width and 10 * width)
                 study.run.expect(seconds)
                 study.run.estimate = ends(width)
@@ -38,7 +40,7 @@ def contest(monkeypatch):
 
         for kind, name in (("Grid", "grid"), ("MonteCarlo", "plain"), ("Deep", "deep")):
             monkeypatch.setattr(auto, kind, stand_in(name))
-        solution = bt.solve(bt.PDE(bt.Brownian(np.zeros(dim)), 1.0, terminal=1), time_limit=time_limit)
+        solution = bt.solve(bt.PDE(bt.Brownian(np.zeros(dim)), 1.0, terminal=1), rtol=rtol, time_limit=time_limit)
         return turns, solution
 
     return hold
@@ -49,6 +51,8 @@ def contest(monkeypatch):
     [
         ({"plain": (1, 1), "grid": (1, 1), "deep": (1, 1)}, "plain", "plain", "converged"),
         ({"dim": 2, "plain": (1, 1), "grid": (1, 1)}, "grid", "grid", "converged"),
+        ({"rtol": 1e-6, "plain": (1, 1), "grid": (100, 1)}, "grid", "grid", "converged"),
+        ({"values": (0, 0, 40), "plain": (50, 1), "deep": (10, 1)}, "plain deep", "deep", "unreliable"),
         ({"plain": (50, 1), "deep": (10, 1)}, "plain deep", "deep", "converged"),
         ({"plain": (50, 1), "grid": (20, 1), "deep": (30, 1)}, "plain grid deep grid", "grid", "converged"),
         ({"plain": FAILS, "deep": (1e9, 5)}, "plain deep", "deep", "limit"),
@@ -82,6 +86,12 @@ def test_heavy_weights_go_to_the_deep_method():
     solution = bt.solve(bt.read_problem("hjb", lam=30))
     check(solution, exact_hjb(30))
     assert solution.choice == "deep fits any driver; monte-carlo failed a check."
+
+
+def test_two_dimensions_go_to_the_grid():
+    solution = bt.solve(bt.PDE(bt.Brownian([0.0, 1.0]), 1.0, terminal=lambda x: jnp.cos(x.sum())), rtol=1e-6)
+    check(solution, math.cos(1) / math.e, [-math.sin(1) / math.e] * 2, rtol=1e-6)
+    assert solution.choice == "grid is cheap in 2 dimensions."
 
 
 def test_a_named_method_gives_no_reason():

@@ -46,6 +46,16 @@ def test_weights_so_heavy_that_the_interval_would_look_tight():
     assert "deep" in estimate.reason
 
 
+def test_a_small_ramp_that_no_path_lands_on_is_in_the_gradient():
+    terminal = lambda x: 5 + x[0] + 0.2 * jnp.clip(x[0] / 1e-6, 0, 1)
+    check(bt.solve(bt.PDE(bt.Brownian([0.0]), 1.0, terminal=terminal), "monte-carlo"), 5.1, [1 + 0.2 * norm.pdf(0)])
+
+
+def test_data_that_overflow_in_single_precision():
+    problem = bt.PDE(bt.Brownian([100.0]), 1.0, terminal=lambda x: jnp.log(1 + jnp.exp(x[0])))
+    check(bt.solve(problem, "monte-carlo"), 100, [1])
+
+
 def test_a_nonlinear_driver_is_refused():
     with pytest.raises(bt.InputError, match="monte-carlo needs a driver that is linear"):
         bt.solve(wave(), "monte-carlo")

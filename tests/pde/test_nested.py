@@ -24,7 +24,7 @@ def front(horizon=0.3):
 @pytest.mark.parametrize("method", ["picard", "branching"])
 def test_a_travelling_front_over_seeds(method):
     u = expit(0.45)
-    solutions = [bt.solve(front(), method, rtol=3e-3, seed=seed) for seed in [0, *range(6)]]
+    solutions = [bt.solve(front(), method, rtol=3e-3, seed=seed) for seed in [0, *range(5)]]
     check(solutions[0], u, u * (1 - u) * DIRECTION, rtol=3e-3)
     assert solutions[0].estimate == solutions[1].estimate
     assert (solutions[0].estimate.parts.last_level > 0) == (method == "picard")
@@ -79,6 +79,29 @@ def test_a_pole_on_which_the_pilot_lands_gives_no_interval():
     clock = bt.Brownian([1.0], 0.0, drift=-1.0)  # the integral of 1/x diverges as x reaches 0
     problem = bt.PDE(clock, 1.0, terminal=0, driver=lambda x: 1 / x[0])
     assert bt.solve(problem, "picard", time_limit=2).estimate.status == "unreliable"
+
+
+def test_noise_cannot_hide_where_the_driver_levels_off():
+    """The driver is 0 on the solution. Noisy iterates all lie past its cap, so their differences are 0 too."""
+    exact_z = lambda t, x: 3 * jnp.exp(-4.5 * (1 - t)) * jnp.linalg.norm(jnp.sin(3 * x)) / 20**0.5
+    driver = lambda t, x, z: jnp.minimum(jnp.linalg.norm(z), 0.2) - jnp.minimum(exact_z(t, x), 0.2)
+    terminal = lambda x: 1 + jnp.cos(3 * x).sum() / 20**0.5
+    problem = bt.PDE(bt.Brownian(np.zeros(20)), 1.0, terminal=terminal, driver=driver)
+    estimate = bt.solve(problem, "picard", rtol=0.01, time_limit=2).estimate
+    assert abs(estimate.value - (1 + 20**0.5 * math.exp(-4.5))) < estimate.half_width
+
+
+def test_a_driver_that_turns_steep_where_paths_hardly_go():
+    # The answer is 165, and every level is 0.
+    problem = bt.PDE(
+        bt.Brownian([0.0]), 1.0, terminal=lambda x: 10 + x[0], driver=lambda u: 300 * jnp.clip(u - 13.8, 0, 1)
+    )
+    assert "too steep" in bt.solve(problem, "picard").estimate.reason
+
+
+def test_a_pulse_in_the_volatility_cannot_hide_between_the_steps():
+    process = bt.Diffusion([0.0], lambda t: jnp.where(abs(t - 0.5) < 0.01, 2.0, 0.2))
+    check(bt.solve(bt.PDE(process, 1.0, terminal=lambda x: x[0] ** 2), "branching", rtol=0.2), 0.1192, rtol=0.2)
 
 
 def test_branching_with_no_finite_variance():

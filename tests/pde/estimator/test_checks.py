@@ -27,6 +27,7 @@ NOISE = bt.Brownian(np.zeros(2))
         ),
         ({"terminal": lambda x: 10 + x[0] + 1e7 * (x[0] > 5.5), "driver": lambda z: -0.1 * z[0]}, "a search found"),
         ({"terminal": lambda x: 10 + x[0], "driver": lambda x: 1e9 * (x[0] > 5.5)}, "a search found"),
+        ({"terminal": lambda x: x[0] ** 2 / 2, "driver": lambda z: 10 * jnp.maximum(z[0] - 4, 0)}, "turns steep"),
         ({"terminal": lambda x: jnp.exp(0.6 * x[0] ** 2)}, "heavy-tailed|a search found"),
         ({"terminal": lambda x: 1 / jnp.abs(x[0])}, "heavy-tailed"),
         ({"terminal": lambda x: 0.6 * x[0] ** 2, "driver": lambda z: z @ z / 2}, "weights are degenerate"),

@@ -49,15 +49,13 @@ class Steepness(NamedTuple):
 
 
 def steepness(plain: PlainPaths, pilot: Pilot, z: np.ndarray, rng: np.random.Generator) -> Steepness:
-    """`z` are rough samples, one a row. Slopes are taken over short chords, so that a narrow ramp counts."""
+    """`z` are rough samples, in a block of rows for each term. Slopes are taken over short chords, so that a narrow ramp counts."""
     horizon, ends, g = plain.problem.horizon, pilot.states[-1], pilot.end.g
     wide = plain.look(horizon, ends + _WIDENING * (ends - ends.mean(axis=0)))
     # Data that are bounded, or whose slope is, take u or z no farther on wider paths.
-    beyond = lambda gain, size: float(np.clip(gain / size, 0, _WIDENING)) if size and math.isfinite(gain) else 0.0
-    below, above = (
-        beyond(g.min() - wide.g.min(), g.mean() - g.min()),
-        beyond(wide.g.max() - g.max(), g.max() - g.mean()),
-    )
+    beyond = lambda gain, size: float(np.clip(np.nan_to_num(gain / size), 0, _WIDENING)) if size else _WIDENING
+    below = beyond(g.min() - wide.g.min(), g.mean() - g.min())
+    above = beyond(wide.g.max() - g.max(), g.max() - g.mean())
     steepest, steepest_wide = (np.linalg.norm(look.g_slope * pilot.scale, axis=1).max() for look in (pilot.end, wide))
     sizes = np.linalg.norm(z, axis=1)
     directions = (z / (sizes[:, None] + 1e-300))[np.argsort(-sizes)[: plain.size]]
@@ -68,7 +66,8 @@ def steepness(plain: PlainPaths, pilot: Pilot, z: np.ndarray, rng: np.random.Gen
             return plain.look(time, pilot.states[knot], u, along[:, None] * directions).f
 
         (u, du), (along, dz) = _chords(low, high, plain.size, rng), _chords(0, reach, plain.size, rng)
-        rate = (f(u + du, along) - (here := f(u, along))) / du - pilot.rate if du else 0
+        here = f(u, along)
+        rate = (f(u + du, along) - here) / du - pilot.rate if du else 0
         steering = (f(u, along + dz) - here) / dz - directions @ pilot.steering if dz else 0
         shares = np.append(rate * horizon / _GROWTH, np.abs(steering) * math.sqrt(horizon) / _STEERING)
         return float(shares[np.isfinite(shares)].max(initial=0))
@@ -77,7 +76,7 @@ def steepness(plain: PlainPaths, pilot: Pilot, z: np.ndarray, rng: np.random.Gen
     for knot in (1, KNOTS // 2, KNOTS - 1):
         u, mean = pilot.values[knot], pilot.values[knot].mean()
         low, high = np.quantile(u, [0.01, 0.99])
-        usual = greatest(knot, low, high, float(np.quantile(sizes[: plain.size], 0.98)))
+        usual = greatest(knot, low, high, np.quantile(sizes.reshape(-1, plain.size), 0.98, axis=1).max())
         low, high = u.min() - below * (mean - u.min()), u.max() + above * (u.max() - mean)
         found.append((usual, greatest(knot, low, high, sizes.max() * (1 + beyond(steepest_wide - steepest, steepest)))))
     return Steepness(*np.max(found, axis=0))
