@@ -48,10 +48,9 @@ def main() -> None:
     for name, dim, rtol in SIZES if options.sizes else PAPER:
         runs = []
         for seed in range(options.repeats):
-            command = f"-m backtilt solve {name} --set dim={dim} --method {options.method} --rtol {rtol} --seed {seed} --json".split()
-            runs.append(
-                measure(["-c", PYTHON.format(name, dim, options.method, rtol, seed)] if options.python else command)
-            )
+            flags = f"--set dim={dim} --method {options.method} --rtol {rtol} --seed {seed} --json"
+            script = ["-c", PYTHON.format(name, dim, options.method, rtol, seed)]
+            runs.append(measure(script if options.python else f"-m backtilt solve {name} {flags}".split()))
         seconds, megabytes, outputs = zip(*runs, strict=True)
         answer = json.loads(outputs[0])
         value = answer["reason"] or plus_minus(answer["value"], answer["high"] - answer["value"])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 ROOT = Path(__file__).parent.parent
 
@@ -26,6 +27,19 @@ def test_the_api_example():
     names = run_example("docs/python.md")
     assert names["solution"].estimate.status == "converged"
     assert 0.5 < names["deltas"].sum() < names["hedge"].sum() < 1
+
+
+def test_the_grid_example():
+    solution, centre = run_example("docs/grid-method.md")["solution"], math.log(100 / 103) / 0.3
+    assert solution.estimate.value == pytest.approx(
+        100 * norm.cdf(centre + 0.15) - 103 * norm.cdf(centre - 0.15), rel=2e-6
+    )
+
+
+def test_the_hopf_example():
+    names = run_example("docs/hopf-method.md")
+    assert names["solution"].estimate.value == pytest.approx(4)
+    assert names["values"] == pytest.approx(((np.linalg.norm(names["points"], axis=1) - 0.5) ** 2 - 1) / 2, rel=1e-3)
 
 
 def test_the_model_risk_example():

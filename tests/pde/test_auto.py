@@ -73,6 +73,7 @@ def test_the_choice_says_why_others_gave_way(contest):
     assert solution.choice == "deep fits any driver; plain expected to need about 50 s; grid failed a check."
 
 
+@pytest.mark.slow
 def test_a_mild_driver_needs_no_network_until_the_solution_along_the_way_is_wanted():
     solution = bt.solve(wave(), rtol=5e-3)
     check(solution, *exact_wave(0, wave().process.x0), rtol=5e-3)

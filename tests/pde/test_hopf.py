@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -261,10 +258,3 @@ def test_what_needs_noise_is_refused():
         solution.z(0.5, X)
     with pytest.raises(bt.InputError, match="no random model to bound"):
         bt.bounds(solution.problem, bt.KL(0.1))
-
-
-def test_the_manual_s_example():
-    page, names = (Path(__file__).parents[2] / "docs/hopf-method.md").read_text(encoding="utf-8"), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    assert_holds(names["solution"], 4.0, np.full(16, 0.75))
-    assert np.isfinite(names["slopes"]).all()

@@ -23,6 +23,7 @@ from backtilt.pde.estimator.sampler import Sampler
 from backtilt.risk.atoms import Side, Statistic, Unknowable, log_sum
 from backtilt.risk.results import Bound
 from backtilt.risk.roots import crossing
+from backtilt.tally import Tally
 
 _COMMON = 0.05
 
@@ -121,8 +122,8 @@ def _gaining(simulator: Simulator, gain: Callable[[np.ndarray], np.ndarray], c: 
         gains = np.exp(np.log(gain(batch.payoff)) - c * batch.martingale - level) + 0 * batch.payoff
         return replace(batch, payoff=gains, martingale=np.zeros(len(gains)), size=gains)
 
-    def rounds(weights: Any, grids: Sequence[np.ndarray], number: int) -> list[list[Batch]]:
-        return [[weighed(batch) for batch in batches] for batches in simulator.rounds(weights, grids, number)]
+    def rounds(weights: Any, grids: Sequence[np.ndarray], number: int, into: Tally | None) -> list[list[Batch]]:
+        return [[weighed(batch) for batch in batches] for batches in simulator.rounds(weights, grids, number, into)]
 
     gaining = copy.copy(simulator)
     gaining.rounds = rounds  # type: ignore[method-assign, assignment]

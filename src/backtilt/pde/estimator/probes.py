@@ -49,7 +49,7 @@ class Steepness(NamedTuple):
 
 
 def steepness(plain: PlainPaths, pilot: Pilot, z: np.ndarray, rng: np.random.Generator) -> Steepness:
-    """`z` are rough samples, in a block of rows for each term. Slopes are taken over short chords, so that a narrow ramp counts."""
+    """`z` are rough samples, a block of rows for each term. Slopes are over short chords, so a narrow ramp counts."""
     horizon, ends, g = plain.problem.horizon, pilot.states[-1], pilot.end.g
     wide = plain.look(horizon, ends + _WIDENING * (ends - ends.mean(axis=0)))
     # Data that are bounded, or whose slope is, take u or z no farther on wider paths.
