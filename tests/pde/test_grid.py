@@ -214,3 +214,8 @@ def test_a_heston_call_against_its_fourier_integral():
 @slow
 def test_the_largest_of_three_normals():
     solved(bt.PDE(bt.Brownian(np.zeros(3)), 1.0, terminal=jnp.max), 1.5 / math.sqrt(math.pi), rtol=1e-3)
+
+
+def test_a_pole_with_an_infinite_mean_gives_no_interval():
+    problem = bt.PDE(bt.Brownian([0.0]), 1.0, terminal=lambda x: 1 / jnp.abs(x[0]))
+    assert bt.solve(problem, "grid", time_limit=1).estimate.status == "unreliable"

@@ -11,6 +11,7 @@ from backtilt.pde.grid.march import Breakdown
 from backtilt.pde.grid.setting import Setting
 from backtilt.pde.grid.surface import GridSurface
 from backtilt.pde.solution import GradientEstimate
+from backtilt.tally import HEAVY_TAIL, TailTally
 
 
 class Verdict:
@@ -79,6 +80,13 @@ class Verdict:
             return (
                 "the value does not converge as the grid is refined: the solution has detail that is finer than the "
                 "cells. Allow more time, smooth any jump or spike, or use the deep method."
+            )
+        payoffs = TailTally()
+        payoffs.add(self._setting.pilot.values[0])
+        if payoffs.shape > HEAVY_TAIL and self.parts.space_step > 0.05 * self._setting.size:
+            return (
+                "the payoff is heavy-tailed and the grids hardly agree, so it may have a pole and an infinite mean. "
+                "Cap the payoff, or allow more time."
             )
         if "x" in structure.data.uses | structure.driver.uses and not np.any([finest.level.data, finest.result.field]):
             return (
