@@ -57,6 +57,7 @@ def contest(monkeypatch):
         ({"plain": (50, 1), "grid": (20, 1), "deep": (30, 1)}, "plain grid deep grid", "grid", "converged"),
         ({"plain": FAILS, "deep": (1e9, 5)}, "plain deep", "deep", "limit"),
         ({"plain": (50, 2), "deep": (1, None)}, "plain deep plain", "plain", "limit"),
+        ({"plain": (50, None), "deep": (60, 1)}, "plain deep plain deep", "deep", "converged"),
         ({"plain": (1, 2), "deep": (1, 3)}, "plain deep", "plain", "limit"),
         ({"plain": FAILS, "deep": FAILS}, "plain deep", "deep", "unreliable"),
         ({"time_limit": 5, "plain": (50, 2), "deep": (1, 1)}, "plain plain", "plain", "limit"),

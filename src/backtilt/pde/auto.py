@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from backtilt.estimate import Estimate
@@ -17,6 +17,8 @@ from backtilt.pde.study import Method, Study
 
 #: The least work that the deep method needs, in seconds on two ordinary cores; and the width at which that doubles.
 _DEEP_SECONDS, _DEEP_WIDTH = 4.0, 300
+#: Plain paths' forecasts err on the long side, and to give way costs a compilation.
+_PLAIN_PATIENCE = 2.5
 #: Below this tolerance sampling gets dear, and a grid hardly does.
 _SAMPLED_RTOL = 1e-4
 
@@ -56,14 +58,14 @@ class Auto:
 class Contest:
     def __init__(self, study: Study) -> None:
         self._study, self._run = study, study.run
-        self._trials: list[Trial] = []
+        self._trials: dict[str, Trial] = {}
         self._deep_seconds = _DEEP_SECONDS * (1 + width(study.problem) / _DEEP_WIDTH)
 
     def hold(self) -> None:
         if not self._decided():
             self._keep(self._narrowest)
         run, winner = self._run, self._run.estimate
-        for trial in self._trials:
+        for trial in self._trials.values():
             if winner and trial.estimate and _contradict(winner, trial.estimate):
                 reason = (
                     f"{run.method} gives {winner.figures} and {trial.method.name} gives {trial.estimate.figures}, "
@@ -74,12 +76,20 @@ class Contest:
     def _decided(self) -> bool:
         if any(self._settles(*turn) for turn in self._cheap_turns()):
             return True
-        rivals = [trial for trial in self._trials if math.isfinite(trial.needed)]
-        rival = min(rivals, key=lambda trial: trial.needed, default=None)
+        patience = self._rival.needed if self._rival else math.inf
         hurried = self._run.earlier and self._run.remaining < 2 * self._deep_seconds
-        if not hurried and self._settles(Deep(), "fits any driver", rival.needed if rival else math.inf):
+        if not hurried and self._settles(Deep(), "fits any driver", patience):
             return True
-        return bool(rival and self._run.remaining > 0 and self._settles(rival.method, rival.merit, math.inf))
+        while (rival := self._rival) and self._run.seconds < self._run.deadline:
+            if self._settles(rival.method, rival.merit, math.inf):
+                return True
+        return False
+
+    @property
+    def _rival(self) -> Trial | None:
+        """Of the methods that gave way, the one that expected to need least."""
+        rivals = (trial for trial in self._trials.values() if math.isfinite(trial.needed))
+        return min(rivals, key=lambda trial: trial.needed, default=None)
 
     def _cheap_turns(self) -> Iterator[tuple[Method, str, float]]:
         """Fastest first, each with its merit and its patience.
@@ -93,9 +103,9 @@ class Contest:
         if grid_first := dim <= 2 or tightness > 1:
             yield grid
         if study.structure.affine:
-            yield MonteCarlo(), "needs only plain paths for a linear driver", seconds
+            yield MonteCarlo(), "needs only plain paths for a linear driver", _PLAIN_PATIENCE * seconds
         elif study.structure.curvature:
-            yield MonteCarlo(), "needs only plain paths for a mild quadratic driver", seconds
+            yield MonteCarlo(), "needs only plain paths for a mild quadratic driver", _PLAIN_PATIENCE * seconds
         elif study.problem.process.exact and study.scout.pilot.invertible:  # or it is slow, or gives no gradient
             yield Picard(), "needs no training for a mild driver", seconds
         if not grid_first:
@@ -117,23 +127,31 @@ class Contest:
             if not run.earlier:
                 raise
             run.estimate = Estimate.unreliable(str(error))
-        self._trials.append(Trial(method, merit, needed, run.estimate, run.gradient, run.surface))
-        if (best := self._narrowest).estimate and best.half_width < math.inf:
-            run.earlier = best.estimate, best.method.name
+        trial, earlier = (
+            Trial(method, merit, needed, run.estimate, run.gradient, run.surface),
+            self._trials.get(method.name),
+        )
+        if earlier and earlier.half_width < trial.half_width < math.inf:  # but a check that fails later undoes it
+            trial = replace(earlier, needed=needed)
+        self._trials[method.name] = trial
+        best = self._narrowest
+        run.earlier = (best.estimate, best.method.name) if best.estimate and best.half_width < math.inf else None
         return finished and run.estimate is not None and run.estimate.status == "converged"
 
     @property
     def _narrowest(self) -> Trial:
-        return min(reversed(self._trials), key=lambda trial: trial.half_width)
+        return min(reversed(self._trials.values()), key=lambda trial: trial.half_width)
 
     def _explain(self, method: Method, merit: str) -> None:
-        faults = {trial.method.name: trial.fault for trial in self._trials if trial.method.name != method.name}
-        self._run.method, self._run.choice = method.name, "; ".join([f"{method.name} {merit}", *faults.values()]) + "."
+        faults = [trial.fault for name, trial in self._trials.items() if name != method.name]
+        self._run.method, self._run.choice = method.name, "; ".join([f"{method.name} {merit}", *faults]) + "."
 
     def _keep(self, trial: Trial) -> None:
         run = self._run
         run.estimate, run.gradient, run.surface = trial.estimate, trial.gradient, trial.surface
-        self._explain(trial.method, "gave the narrowest interval" if trial.half_width < math.inf else "was tried last")
+        self._explain(
+            trial.method, "gave the narrowest interval" if trial.half_width < math.inf else "gave no interval"
+        )
 
 
 def _contradict(one: Estimate, other: Estimate) -> bool:

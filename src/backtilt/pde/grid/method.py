@@ -19,6 +19,7 @@ from backtilt.pde.study import Study
 _MAX_WIDENINGS = 5
 _MAX_BREAKDOWNS = 4
 _COMPILE_SECONDS = 0.3
+_RESTART_SECONDS = 20.0  # in three dimensions, from a finer first level
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,10 @@ def _climb(ladder: Ladder) -> None:
             publish_breakdown(setting, breakdown)
             ladder.start_again(back=0)
             breakdowns += 1
-            if breakdowns == _MAX_BREAKDOWNS and breakdown.grew and run.estimate:
+            steered = setting.study.structure.degree_in_z  # then a front that is too steep can look like a blow-up
+            if breakdowns == _MAX_BREAKDOWNS and breakdown.grew and run.estimate and not steered:
                 raise Unsolvable(run.estimate.reason) from None  # a verdict on the problem, so auto tries nothing else
+            run.expect(_RESTART_SECONDS * (lattice.dim == 3))
             continue
         if verdict is None:
             _expect(ladder, LEVELS - len(ladder.rungs))

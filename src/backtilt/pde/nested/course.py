@@ -125,7 +125,8 @@ class Course:
         if not math.isfinite(self._value + parts.total):
             return Doubt.NOT_FINITE
         matters = max(self._allowed, parts.total)
-        if self._shallow or self._swollen or (self._ratio > DIVERGING and parts.last_level > 0.03 * matters):
+        vague = parts.last_level > max(self._pilot_size, self._rounding)
+        if self._shallow or self._swollen or vague or (self._ratio > DIVERGING and parts.last_level > 0.03 * matters):
             return Doubt.LEVELS
         unstable = parts.time_step > _MAX_SWELLING * self._pilot_size > 0
         if unstable or (self._step.diverging and parts.time_step > 0.3 * matters):

@@ -90,19 +90,23 @@ class Iterates:
             return values[0] - values[1:].mean()
 
         def blur(left: Array, state: Array, fine: Array, variance: Array) -> Array:
-            """F's second difference, over what twice their variance adds to the sizes of w and z.
+            """From the iterate, and the same with twice their variance taken from the squared sizes of w and z.
 
-            Where noise takes both sides of a difference to where F levels off, the difference is 0 and this is not.
+            The change in F's even part in z is what noise in z adds to a convex driver. F's second difference shows
+            where noise takes both sides of a gap to where F levels off.
             """
-            excess = lambda part: (
-                fine[part] * (1 - jnp.sqrt(jnp.fmax(1 - 2 * variance[part].sum() / (fine[part] ** 2).sum(), 0)))
+            share = lambda part: jnp.fmin(2 * variance[part].sum() / (fine[part] ** 2).sum(), 1)
+            step = jnp.concatenate(
+                [fine[part] * (1 - jnp.sqrt(1 - share(part))) for part in (slice(1), slice(1, None))]
             )
-            step = jnp.concatenate([excess(slice(0, 1)), excess(slice(1, None))])
-            values = read(left, state, jnp.stack([fine - step, fine, fine + step]))
-            return jnp.nan_to_num(abs(values[0] - 2 * values[1] + values[2]))
+            line, quiet = jnp.stack([fine - step, fine, fine + step]), fine[1:] - step[1:]
+            turned = jnp.stack([fine.at[1:].set(z) for z in (-fine[1:], quiet, -quiet)])
+            less, here, more, *mirrored = read(left, state, jnp.vstack([line, turned]))
+            even = abs(here + mirrored[0] - mirrored[1] - mirrored[2]) / 2
+            return jnp.nan_to_num(even + (0 if split.structure.polynomial else abs(less - 2 * here + more)))
 
         self._first, self._visit, self._gap = hops.noisy(first, self._pairs), hops.noisy(visit), hops.plain(gap)
-        self._blur = None if split.polynomial else hops.plain(blur)
+        self._blur = None if split.structure.polynomial and split.structure.degree_in_z < 2 else hops.plain(blur)
 
     def cost(self, level: int) -> float:
         if level == 1:

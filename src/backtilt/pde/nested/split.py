@@ -56,7 +56,7 @@ class Split:
 
     def __init__(self, study: Study, centre: Centre, steps: int) -> None:
         self.problem, self.steps, self.uses = study.problem, steps, study.structure.driver.uses
-        self.polynomial = study.structure.polynomial
+        self.structure = study.structure
         self._timed = steps > 1 and "t" in study.structure.process.uses
         self.rate = min(centre.rate, _MAX_GROWTH / self.problem.horizon)
         pulled_back = isinstance(self.problem.process, OrnsteinUhlenbeck)  # its exact step takes no further drift
