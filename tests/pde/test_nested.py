@@ -124,3 +124,10 @@ def test_the_variance_check_has_the_threshold_of_its_equation():
 def test_what_branching_refuses(driver, message):
     with pytest.raises(bt.InputError, match=message):
         bt.solve(bt.PDE(bt.Brownian([0.0]), 1.0, terminal=1, driver=driver), "branching")
+
+
+@pytest.mark.parametrize("method", ["picard", "branching"])
+def test_a_varying_matrix_of_volatilities_is_refused(method):
+    process = bt.Diffusion([1.0, 1.0], lambda x: jnp.outer(x, x) + jnp.eye(2))
+    with pytest.raises(bt.InputError, match="a matrix and depends on t or x"):
+        bt.solve(bt.PDE(process, 1.0, terminal=1), method)

@@ -16,8 +16,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.pde.estimator.plain import KNOTS
-from backtilt.pde.estimator.sobol import load_engine
-from backtilt.pde.nested.course import Course
+from backtilt.pde.nested.course import Course, prepare
 from backtilt.pde.nested.hops import Chance, Hops, Points
 from backtilt.pde.nested.split import Centre
 from backtilt.pde.run import Program, Unfit, Unsolvable
@@ -40,7 +39,7 @@ class Branching:
             raise Unfit(self.name, "needs a driver without z or grad")
         if study.structure.degree_in_u == math.inf:
             raise Unfit(self.name, "needs a driver that is a polynomial in u, written with sums, products and powers")
-        study.run.submit(load_engine)
+        prepare(study, self.name)
         for centre in _centres(study):
             with suppress(InfiniteVariance):
                 return Course(study, centre, lambda hops, _: Forest(study, hops)).follow()

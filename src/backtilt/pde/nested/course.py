@@ -12,9 +12,11 @@ from backtilt.pde.estimator.forecast import Forecast
 from backtilt.pde.estimator.gradient import FAIR, interval_in_x
 from backtilt.pde.estimator.paths import RATIO, Precision, batch_size, width
 from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.sobol import load_engine
 from backtilt.pde.nested.hops import Hops
 from backtilt.pde.nested.levels import Level, Levels, MakeCorrector
 from backtilt.pde.nested.split import Centre, Split
+from backtilt.pde.run import Unfit
 from backtilt.pde.study import Study
 
 _LEAST_LEVELS = 3
@@ -28,6 +30,14 @@ _MAX_ENTRIES = 50_000_000
 _PATIENCE = 4.0
 #: The gradient's relative error past which another method should be tried.
 _PASSABLE = 0.02
+
+
+def prepare(study: Study, method: str) -> None:
+    """Refuse what hops cannot do, and start to load what they need."""
+    # Each score would take a pseudo-inverse at every step. JAX on a CPU can hang when it runs several batches of those.
+    if study.problem.process.varying_entries:
+        raise Unfit(method, "cannot take a volatility that is a matrix and depends on t or x")
+    study.run.submit(load_engine)
 
 
 class Course:

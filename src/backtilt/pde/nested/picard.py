@@ -17,8 +17,8 @@ from jax import Array
 
 from backtilt.estimate import Estimate
 from backtilt.pde.estimator.doubts import Doubt
-from backtilt.pde.estimator.sobol import REPLICATES, load_engine
-from backtilt.pde.nested.course import Course
+from backtilt.pde.estimator.sobol import REPLICATES
+from backtilt.pde.nested.course import Course, prepare
 from backtilt.pde.nested.hops import Chance, Hops, Points
 from backtilt.pde.nested.split import Centre, Noise, Sample
 from backtilt.pde.run import Unfit
@@ -32,7 +32,7 @@ class Picard:
     name: ClassVar[str] = "picard"
 
     def solve(self, study: Study) -> None:
-        study.run.submit(load_engine)
+        prepare(study, self.name)
         if "z" in study.structure.driver.uses and not (study.problem.process.exact or study.scout.pilot.invertible):
             raise Unfit(self.name, "cannot sample z for a diffusion whose volatility is singular")
         if study.scout.steepness.far > 1:
