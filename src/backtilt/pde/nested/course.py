@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from backtilt.estimate import QUANTILE, Estimate, Parts
+from backtilt.models.diffusions import Diffusion
 from backtilt.pde.estimator.doubts import RARE, Doubt
 from backtilt.pde.estimator.extrapolation import DIVERGING, StepError
 from backtilt.pde.estimator.forecast import Forecast
@@ -35,7 +36,8 @@ _PASSABLE = 0.02
 def prepare(study: Study, method: str) -> None:
     """Refuse what hops cannot do, and start to load what they need."""
     # Each score would take a pseudo-inverse at every step. JAX on a CPU can hang when it runs several batches of those.
-    if study.problem.process.varying_entries:
+    sigma = process.volatility if isinstance(process := study.problem.process, Diffusion) else None
+    if sigma and len(sigma.shape) == 2 and (sigma.takes("t") or sigma.takes("x")):
         raise Unfit(method, "cannot take a volatility that is a matrix and depends on t or x")
     study.run.submit(load_engine)
 
