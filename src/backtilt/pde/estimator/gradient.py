@@ -54,9 +54,9 @@ class Differentiator:
         return mean + weights / weights.mean() * (samples - mean)
 
 
-def routes_differ(means: np.ndarray, errors: np.ndarray) -> bool:
+def routes_differ(means: np.ndarray, errors: np.ndarray, deviations: float) -> bool:
     """The score's first. A ramp in the driver or the process that no path lands on leaves the derivative quiet."""
-    return bool((np.abs(means[0] - means[1]) > 5 * np.hypot(*errors) + 0.1 * np.abs(means[0])).any())
+    return bool((np.abs(means[0] - means[1]) > deviations * np.hypot(*errors) + 0.1 * np.abs(means[0])).any())
 
 
 def choose_differentiator(simulator: Simulator, weights: Any, scout: Scout, cells: int) -> Differentiator:
@@ -78,7 +78,7 @@ def choose_differentiator(simulator: Simulator, weights: Any, scout: Scout, cell
     if pilot.invertible:
         score = trial(Route.SCORE)
         options[Route.SCORE] = 1.5 * noise(score)
-        if routes_differ(np.array([score.mean, pathwise.mean]), np.array([score.error, pathwise.error])):
+        if routes_differ(np.array([score.mean, pathwise.mean]), np.array([score.error, pathwise.error]), 4.5):
             return Differentiator(simulator, weights, Route.SCORE)
     if structure.needs_remainder and min(options.values()) > pilot.spread / 2:
         options[Route.FROZEN] = 3 * noise(trial(Route.FROZEN))

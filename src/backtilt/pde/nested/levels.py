@@ -145,7 +145,7 @@ class Levels:
         """Whether the slope along the path is quieter than the score's, and misses no jump that the score sees."""
         means, errors = self.all[0].slopes.mean, self.all[0].slopes.error
         score, pathwise = np.linalg.norm(errors * self._scale, axis=1)
-        return bool(self._smooth and pathwise < score and not routes_differ(means, errors))
+        return bool(self._smooth and pathwise < score and not routes_differ(means, errors, 5))
 
     def _iterate(self, points: tuple, chance: Chance) -> Draw:
         found = jax.tree.map(np.asarray, self._first(chance.merge, points, self._hops.seeds(chance.rng)))
