@@ -97,7 +97,7 @@ class Contest:
         Branching is left out: where it fits, so does picard, at much the same cost.
         """
         study, dim, seconds = self._study, self._study.problem.dim, self._deep_seconds
-        size = float(abs(study.scout.pilot.values[0]).mean())
+        size = study.scout.pilot.size
         tightness = max(_SAMPLED_RTOL * size / (self._run.tolerance.at(size, size)[0] or math.inf), 1)
         grid = Grid(), f"is cheap in {dim} dimension{'s' * (dim > 1)}", seconds * tightness
         if grid_first := dim <= 2 or tightness > 1:
@@ -127,10 +127,8 @@ class Contest:
             if not run.earlier:
                 raise
             run.estimate = Estimate.unreliable(str(error))
-        trial, earlier = (
-            Trial(method, merit, needed, run.estimate, run.gradient, run.surface),
-            self._trials.get(method.name),
-        )
+        trial = Trial(method, merit, needed, run.estimate, run.gradient, run.surface)
+        earlier = self._trials.get(method.name)
         if earlier and earlier.half_width < trial.half_width < math.inf:  # but a check that fails later undoes it
             trial = replace(earlier, needed=needed)
         self._trials[method.name] = trial

@@ -53,6 +53,11 @@ class Pilot:
     invertible: bool
 
     @cached_property
+    def size(self) -> float:
+        """Of u at x0, were nothing to cancel."""
+        return float(np.abs(self.values[0]).mean())
+
+    @cached_property
     def spread(self) -> float:
         return float(self.values[0].std())
 

@@ -107,9 +107,7 @@ def _sharpen(ladder: Ladder, checks: Checks) -> Verdict:
 
 def _expect(ladder: Ladder, levels: int) -> None:
     """Announce the work of this many more levels, with their checks. A cheap level is better run than forecast."""
-    run, work = (
-        ladder.setting.run,
-        lambda levels: 2 * ladder.seconds * ladder.growth**levels + levels * _COMPILE_SECONDS,
-    )
+    run = ladder.setting.run
+    work = lambda levels: 2 * ladder.seconds * ladder.growth**levels + levels * _COMPILE_SECONDS
     if work(1) > run.patience / 2:
         run.expect(work(min(levels, 20)))

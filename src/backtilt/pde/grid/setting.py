@@ -53,7 +53,7 @@ class Setting:
     @property
     def size(self) -> float:
         """Of u at x0, were nothing to cancel."""
-        return max(abs(self.value), float(np.abs(self.pilot.values[0]).mean()))
+        return max(abs(self.value), self.pilot.size)
 
     @property
     def relative(self) -> float:

@@ -48,7 +48,6 @@ class Course:
     def __init__(self, study: Study, centre: Centre, corrector: MakeCorrector) -> None:
         self._study, self._centre, self._corrector, self.run = study, centre, corrector, study.run
         self._pilot, self._discarded, self._pace = study.scout.pilot, 0.0, 1.0
-        self._pilot_size = float(np.abs(self._pilot.values[0]).mean())
         coarsest = (KNOTS - 1) * self._pilot.substeps // (RATIO if self._pilot.substeps == 1 else 1)
         self._begin(self._pilot.dtype, 1 if study.problem.process.exact else RATIO**2 * coarsest)
 
@@ -81,7 +80,7 @@ class Course:
     @property
     def _size(self) -> float:
         """The value without its cancellations."""
-        return min(self._pilot_size, abs(self._value) + self._pilot.spread)
+        return min(self._pilot.size, abs(self._value) + self._pilot.spread)
 
     @property
     def _step(self) -> StepError:
@@ -107,7 +106,7 @@ class Course:
     def _swollen(self) -> bool:
         """Whether some level dwarfs the solution. Later ones may be small, but only by chance or by cancelling it."""
         first, *rest = (level.size for level in self._levels.all)
-        return not self._unbiased and max(rest) > _MAX_SWELLING * max(first, self._pilot_size)
+        return not self._unbiased and max(rest) > _MAX_SWELLING * max(first, self._pilot.size)
 
     @property
     def _parts(self) -> Parts:
@@ -137,10 +136,10 @@ class Course:
         if not math.isfinite(self._value + parts.total):
             return Doubt.NOT_FINITE
         matters = max(self._allowed, parts.total)
-        vague = parts.last_level > max(self._pilot_size, self._rounding)
+        vague = parts.last_level > max(self._pilot.size, self._rounding)
         if self._shallow or self._swollen or vague or (self._ratio > DIVERGING and parts.last_level > 0.03 * matters):
             return Doubt.LEVELS
-        unstable = parts.time_step > _MAX_SWELLING * self._pilot_size > 0
+        unstable = parts.time_step > _MAX_SWELLING * self._pilot.size > 0
         if unstable or (self._step.diverging and parts.time_step > 0.3 * matters):
             return Doubt.STEP
         if self._levels.all[0].size > _MAX_SCATTER * (abs(self._value) + self._pilot.spread + self._rounding):
