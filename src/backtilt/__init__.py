@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from backtilt.errors import InputError as InputError
     from backtilt.estimate import Estimate as Estimate
     from backtilt.files.problems import read_problem as read_problem
+    from backtilt.files.saved import load as load
     from backtilt.models.chains import Chain as Chain
     from backtilt.models.diffusions import Brownian as Brownian
     from backtilt.models.diffusions import Diffusion as Diffusion
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from backtilt.models.laws import Finite as Finite
     from backtilt.models.laws import Gaussian as Gaussian
     from backtilt.models.samples import Samples as Samples
+    from backtilt.models.sets import Ball as Ball
+    from backtilt.models.sets import Box as Box
+    from backtilt.models.sets import LevelSet as LevelSet
     from backtilt.models.steady import Potential as Potential
     from backtilt.models.steady import SteadyState as SteadyState
     from backtilt.pde.classic import DeepClassic as DeepClassic
@@ -79,11 +83,13 @@ _NAMES = {
     "errors": "InputError",
     "estimate": "Estimate",
     "files.problems": "read_problem",
+    "files.saved": "load",
     "models.chains": "Chain",
     "models.diffusions": "Brownian Diffusion Geometric OrnsteinUhlenbeck",
     "models.lattices": "Ising SpinChain",
     "models.laws": "Finite Distribution Gaussian Cumulant",
     "models.samples": "Samples",
+    "models.sets": "Ball Box LevelSet",
     "models.steady": "Potential SteadyState",
     "pde.classic": "DeepClassic",
     "pde.compare": "Comparison compare",

@@ -13,8 +13,8 @@ from backtilt.cli.app import app
 from backtilt.cli.output import strict_json
 from backtilt.cli.progress import describe
 from backtilt.estimate import Estimate, Parts
+from backtilt.pde.findings import GradientEstimate
 from backtilt.pde.run import Progress
-from backtilt.pde.solution import GradientEstimate
 
 CONVERGED = Estimate.around(4.59016172, Parts(sampling=0.002, time_step=0.0011), 0.005)
 LIMIT = Estimate.around(4.59016172, Parts(sampling=0.02), 0.005, note="atol was set to [bold]0.005.")

@@ -54,8 +54,8 @@ def bound(
     outer: Annotated[bool, Option("--outer", help="skewness, correlation: outer bounds, not inner.")] = False,
     column: Annotated[list[str] | None, Option(metavar="NAME", help="The table's column. Can be repeated.")] = None,
     weights: Annotated[str | None, Option(metavar="NAME", help="The column of importance weights.")] = None,
-    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark, where it is in doubt.")] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
     independent: Annotated[bool, Option("--independent", help="The rows do not depend on one another.")] = False,
     observable: Annotated[
         str | None, Option(metavar="FORMULA", help="What to bound: a function of a draw x, or of a chain's states i.")

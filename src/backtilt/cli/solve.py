@@ -1,5 +1,7 @@
 """`backtilt solve`."""
 
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,7 +15,7 @@ from backtilt.cli.progress import progress_bar
 from backtilt.errors import InputError
 
 if TYPE_CHECKING:
-    from backtilt.pde.solution import Problem
+    from backtilt.pde.queries import Problem
 
 
 def solve(
@@ -25,6 +27,8 @@ def solve(
     time_limit: options.TimeLimit = 180.0,
     seed: options.Seed = 0,
     as_json: options.Json = False,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Keep the solution, to evaluate or go on from.")] = None,
+    resume: Annotated[Path | None, Option(metavar="FILE", help="Go on from a saved solution of this problem.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="deep-classic: time steps.")] = None,
     widths: Annotated[str | None, Option(metavar="N,N", help="deep-classic: hidden layers' widths.")] = None,
     iterations: Annotated[int | None, Option(metavar="N", help="deep-classic: training steps.")] = None,
@@ -35,10 +39,11 @@ def solve(
         tuple[float, float] | None, Option(metavar="LOW HIGH", help="deep-classic: where u0 starts.")
     ] = None,
 ) -> None:
-    """Estimate u and its gradient at x0, with 95% intervals.
+    """Estimate u and its gradient at x0, with 95% intervals; and all over the file's [region], if it has one.
 
     The exit code is 0, or 2 for bad input, or 3 if the estimate is unreliable.
     """
+    from backtilt import archive
     from backtilt.files.naming import naming
 
     run: dict[str, Any] = {"rtol": rtol, "atol": atol, "time_limit": time_limit, "seed": seed}
@@ -52,9 +57,12 @@ def solve(
         "initial_range": initial_range,
     }
     with refusing_bad_input():
+        if save:
+            archive.require_room(save)
         problem = read(source, settings)
+        earlier = resume and bt.load(resume, problem)
         with naming(source), options.as_flags("method", *run, *classic):
-            solution, interrupted = _run(problem, _method(method, classic), run)
+            solution, interrupted = _run(problem, _method(method, classic), run | {"resume": earlier})
     if interrupted:
         tell("Interrupted. This is what was known by then.")
     if as_json:
@@ -63,8 +71,22 @@ def solve(
         from backtilt.cli.summary import summarise
 
         print(summarise(solution, interrupted))
+    if save:
+        _save(solution, save)
     if solution.estimate.status == "unreliable":
         raise typer.Exit(UNRELIABLE)
+
+
+def _save(solution: "bt.Solution", path: Path) -> None:
+    """The answer is out already, as a network may still have to be trained."""
+    sys.stdout.flush()
+    try:
+        with refusing_bad_input(), progress_bar(solution.settings.time_limit) as progress, interruptible():
+            solution.save(path, progress=progress)
+    except KeyboardInterrupt:
+        tell(f"Interrupted. {path} holds the estimate, but no network yet.")
+        raise typer.Exit(INTERRUPTED) from None
+    tell(f"Saved to {path}.")
 
 
 def read(source: str, settings: list[str] | None) -> "Problem":

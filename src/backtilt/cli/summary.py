@@ -5,8 +5,9 @@ from dataclasses import asdict
 from backtilt.cli.output import labelled, paragraph
 from backtilt.estimate import Estimate, plus_minus
 from backtilt.pde.compare import Comparison
+from backtilt.pde.findings import GradientEstimate
 from backtilt.pde.hamilton_jacobi import HamiltonJacobi
-from backtilt.pde.solution import GradientEstimate, Solution
+from backtilt.pde.solution import Solution
 
 _COORDINATES = 3
 
@@ -21,12 +22,30 @@ def summarise(solution: Solution, interrupted: bool = False) -> str:
         rows.append(("note", estimate.note))
     if solution.gradient_estimate:
         rows.append(("gradient", _gradient(solution.gradient_estimate)))
+    if (error := solution.region_error) and error.value.high is not None:
+        lines = [f"u: {_share(error.value)}", *([f"gradient: {_share(error.gradient)}"] if error.gradient else [])]
+        rows.append(("region", "\n".join(["relative L2 error over all its points and times", *lines])))
     if solution.trained_value is not None:
         rows.append(("trained u0", f"{solution.trained_value:.5g} (the network's parameter, with no interval)"))
     rows.append(("method", f"{solution.method}, {solution.seconds:.1f} s"))
     if solution.choice:
         rows.append(("why", paragraph(solution.choice)))
     return labelled(rows)
+
+
+def _share(error: Estimate) -> str:
+    assert error.value is not None
+    assert error.high is not None
+    return f"about {100 * error.value:.2g}%, and at most {100 * error.high:.2g}% ({error.confidence:.0%})"
+
+
+def accuracy(solution: Solution) -> str:
+    """What is known of the error of the solution as a function."""
+    if error := solution.region_error:
+        return f"Over the region, the relative L2 error of u is {_share(error.value)}."
+    if isinstance(solution.problem, HamiltonJacobi):
+        return "Each value is within the tolerance that was asked for."
+    return "The error away from x0 was not measured. Solve over a [region] to have it measured."
 
 
 def tabulate(comparison: Comparison) -> str:
@@ -60,6 +79,8 @@ def _verdict(comparison: Comparison) -> str:
 def _answer(solution: Solution) -> str:
     if isinstance(solution.problem, HamiltonJacobi):
         return "φ(T, x0)"
+    if solution.problem.steady:
+        return "u(x0)"
     return "u(T, x0)" if solution.problem.forward else "u(0, x0)"
 
 

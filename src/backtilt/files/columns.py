@@ -58,10 +58,10 @@ def read_columns(
     wanted = (*columns, *([] if weights is None else [weights]))
     table = read_table(Path(path), Request(samples=True, decimal=decimal, sheet=sheet, names=wanted))
     if table.height == count == 1 < table.width and not wanted and not table.names:
-        row = _finite(table, range(table.width))[0]
+        row = finite(table, range(table.width))[0]
         return Columns(row, None, ("1",), _description(table, f"{len(row):,} values in one row"))
-    weighing = None if weights is None else _find(table, weights)
-    chosen = [_find(table, name) for name in columns] or _only_candidates(table, count, weighing)
+    weighing = None if weights is None else find_column(table, weights)
+    chosen = [find_column(table, name) for name in columns] or _only_candidates(table, count, weighing)
     # Columns are read one by one, so that the notation of one does not decide another's.
     values = [_samples(table, column) for column in chosen]
     what = f"{counted(table.height, 'row')} of column{'s' * (count > 1)} {' and '.join(map(table.label, chosen))}"
@@ -83,7 +83,7 @@ def _listing(table: Table, columns: Sequence[int]) -> str:
     return ", ".join(map(table.label, columns[:_LISTED])) + more
 
 
-def _find(table: Table, name: str) -> int:
+def find_column(table: Table, name: str) -> int:
     exact = [column for column, other in enumerate(table.names) if other == name]
     found = exact or [column for column, other in enumerate(table.names) if same_name(other) == same_name(name)]
     if len(found) > 1:
@@ -133,7 +133,7 @@ def _rank(table: Table, column: int) -> int | None:
     return int(whole and len(top) > 1 and (np.diff(top) == 1).all())
 
 
-def _finite(table: Table, columns: Sequence[int]) -> np.ndarray:
+def finite(table: Table, columns: Sequence[int]) -> np.ndarray:
     values = table.numbers(columns)
     if not np.isfinite(values).all():
         row, index = np.argwhere(~np.isfinite(values))[0]
@@ -143,7 +143,7 @@ def _finite(table: Table, columns: Sequence[int]) -> np.ndarray:
 
 
 def _samples(table: Table, column: int) -> np.ndarray:
-    values = _finite(table, [column])[:, 0]
+    values = finite(table, [column])[:, 0]
     with np.errstate(over="ignore", invalid="ignore"):
         summary = _summary(values)
     if summary:
@@ -179,7 +179,7 @@ def _summary(values: np.ndarray) -> tuple[int, str] | None:
 
 
 def _weights(table: Table, column: int) -> np.ndarray:
-    weights = _finite(table, [column])[:, 0]
+    weights = finite(table, [column])[:, 0]
     if weights.min() < 0:
         row = int((weights < 0).argmax())
         raise table.fault(row, column, f"the weight {weights[row]:g} is negative", "Give weights, not their logs.")

@@ -17,23 +17,22 @@ KINDS = {
     "diffusion": (*_COMMON, "drift"),
 }
 _SIZES = ("dim", "horizon")
-_TABLES = ("parameters", "definitions", "process", "equation")
+#: The keys of each kind of set, of which the first is needed unless the set is a box.
+_SETS = {"box": ("lower", "upper"), "ball": ("radius", "center"), "level-set": ("inside",)}
+_TABLES = ("parameters", "definitions", "process", "equation", "domain", "region")
 _EQUATION = ("terminal", "initial", "driver", "discount")
 FIRST_ORDER = "hamilton-jacobi"
 _FIRST_ORDER_KEYS = {"hamiltonian": '"norm(p)"', "initial": '"sum(x**2) / 2"', "x0": "1.0"}
 #: The table of each key that has one.
 HOMES = {key: "process" for keys in KINDS.values() for key in keys} | dict.fromkeys(_EQUATION, "equation")
+HOMES |= dict.fromkeys(("inside", "boundary"), "domain")
 _AT_THE_TOP = "belongs at the top of the file, before any table."
 _USE_BOUND = "There is no equation to solve: use `backtilt bound` for its model-risk bounds."
-_UNSUPPORTED = {
-    "region": "Problems are solved at one point, x0. Remove the table.",
-    "domain": "Problems are posed on the whole space, with no boundary.",
-}
 
 
 @dataclass(frozen=True)
 class Document:
-    """For a `[hamilton-jacobi]`, `kind` is that name and `equation` holds its keys."""
+    """For a `[hamilton-jacobi]`, `kind` is that name and `equation` holds its keys. A set's `kind` is an entry."""
 
     dim: int
     horizon: Entry
@@ -42,6 +41,8 @@ class Document:
     definitions: dict[str, Entry]
     process: dict[str, Entry]
     equation: dict[str, Entry]
+    domain: dict[str, Entry]
+    region: dict[str, Entry]
 
 
 def open_problem(name: str) -> tuple[Path, dict[str, Any]]:
@@ -61,21 +62,23 @@ def read_document(path: Path, data: dict[str, Any], settings: Mapping[str, Any],
         _check_first_order(data)
         kind = equation = FIRST_ORDER
     else:
+        if "domain" in data:  # whose boundary data may be all that there is
+            data.setdefault("equation", {})
         for name in ("process", "equation"):
             if name not in data:
                 raise InputError(f"[{name}]", "is missing. `backtilt examples hjb` prints a file to start from.")
         kind, equation = _check_process(data["process"]), "equation"
         _check_keys("equation", data["equation"], _EQUATION)
         del data["process"]["kind"]
+        for name in ("domain", "region"):
+            if name in data:
+                _check_set(name, data[name])
     contents = Contents(path, data, settings, _SIZES)
     tables = {table: contents.table(equation if table == "equation" else table) for table in _TABLES}
     return Document(contents.dim(max_dim), contents.size("horizon"), kind, **tables)
 
 
 def _check_top(data: dict[str, Any]) -> None:
-    for name, advice in _UNSUPPORTED.items():
-        if name in data:
-            raise InputError(f"[{name}]", f"is not supported. {advice}")
     require_tables(data, (*_TABLES, FIRST_ORDER))
     _check_keys(None, data, (*_SIZES, *_TABLES, FIRST_ORDER, *MODELS))
     for name, example in {"dim": 100, "horizon": 1.0}.items():
@@ -86,7 +89,7 @@ def _check_top(data: dict[str, Any]) -> None:
 
 
 def _check_first_order(data: dict[str, Any]) -> None:
-    for name in ("process", "equation"):
+    for name in ("process", "equation", "domain", "region"):
         if name in data:
             raise InputError(
                 f"[{name}]", f"does not go with [{FIRST_ORDER}], which poses the whole problem. Remove one."
@@ -114,6 +117,25 @@ def _check_process(process: dict[str, Any]) -> str:
         if key in KINDS[kind] and key not in process:
             raise InputError(f"[process] {key}", f"is missing. Add a line such as {key} = 1.0.")
     return kind
+
+
+def _check_set(table: str, data: dict[str, Any]) -> None:
+    """Fills in the kind, which the other keys tell."""
+    kinds = [kind for kind in _SETS if table == "domain" or kind != "level-set"]
+    own = ("kind", "boundary") if table == "domain" else ("kind",)
+    _check_keys(table, data, [*own, *(key for kind in kinds for key in _SETS[kind])])
+    kind = data.setdefault("kind", next((kind for kind in kinds if data.keys() & _SETS[kind]), None))
+    if kind is None:
+        raise InputError(f"[{table}]", "needs lower and upper for a box, or radius for a ball.")
+    if not isinstance(kind, str) or kind not in kinds:
+        raise InputError(f"[{table}] kind", f"{kind!r} is not a kind of {table}. {suggest(str(kind), kinds)}")
+    for key in data.keys() - {*own, *_SETS[kind]}:
+        raise InputError(f"[{table}] {key}", f'does not go with kind = "{kind}". Remove it.')
+    needed = _SETS[kind][:1] if kind != "box" else _SETS[kind] if table == "region" else ()
+    for key in (*needed, *own):
+        if key not in data:
+            example = '"sum(x**2) - 1"' if key == "inside" else "0.0" if key in ("boundary", "lower") else "1.0"
+            raise InputError(f"[{table}] {key}", f"is missing. Add a line such as {key} = {example}.")
 
 
 def _check_keys(table: str | None, data: dict[str, Any], known: Collection[str]) -> None:

@@ -17,4 +17,5 @@ def naming(file: str) -> Iterator[None]:
         yield
     except InputError as error:
         key = f"[{_HOMES[error.key]}] {error.key}" if error.key in _HOMES else error.key
+        key = f"[{key}]" if key in ("domain", "region") else key
         raise InputError(f"{file}: {key}" if key else file, error.problem) from None

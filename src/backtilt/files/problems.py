@@ -12,9 +12,10 @@ from backtilt.files.naming import naming
 from backtilt.formula import Entry, Namespace
 from backtilt.models.arguments import Shape, number, vector
 from backtilt.models.diffusions import MAX_DIM, Brownian, Diffusion, Geometric, OrnsteinUhlenbeck, Process
+from backtilt.models.sets import Ball, Box, LevelSet, Set
 from backtilt.pde.hamilton_jacobi import HamiltonJacobi
 from backtilt.pde.problem import PDE
-from backtilt.pde.solution import Problem
+from backtilt.pde.queries import Problem
 
 _PROCESSES: dict[str, Any] = {
     "brownian": Brownian,
@@ -22,6 +23,7 @@ _PROCESSES: dict[str, Any] = {
     "ornstein-uhlenbeck": OrnsteinUhlenbeck,
     "diffusion": Diffusion,
 }
+_SETS: dict[str, Any] = {"box": Box, "ball": Ball, "level-set": LevelSet}
 
 
 def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> Problem:
@@ -41,7 +43,16 @@ def read_problem(source: str | os.PathLike[str], /, **settings: Any) -> Problem:
 
 def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any]) -> tuple[Problem, Namespace]:
     """From a problem file's parsed text. The names serve to read further formulas."""
-    document = read_document(path, data, settings, MAX_DIM)
+    return pose(read_document(path, data, settings, MAX_DIM))
+
+
+def pose(document: Document) -> tuple[Problem, Namespace]:
+    problem, names = _posed(document)
+    problem.source = vars(document)
+    return problem, names
+
+
+def _posed(document: Document) -> tuple[Problem, Namespace]:
     names = Namespace(document.dim, document.horizon, document.parameters, document.definitions)
     horizon = _horizon(names.read(Entry("horizon", "T")))
     if document.kind == FIRST_ORDER:
@@ -54,7 +65,27 @@ def build_problem(path: Path, data: dict[str, Any], settings: Mapping[str, Any])
     times = {"terminal": {"t": horizon}, "initial": {"t": 0.0}}
     functions = {key: names.read(entry, offered[key], **times.get(key, {})) for key, entry in document.equation.items()}
     names.check(everything)
-    return PDE(process, horizon, **functions), names
+    if document.domain:
+        functions["boundary"] = names.read(document.domain["boundary"], place)
+    sets = {table: _set(table, getattr(document, table), names, document.dim) for table in ("domain", "region")}
+    return PDE(process, horizon, **functions, **sets), names
+
+
+def _set(table: str, entries: dict[str, Entry], names: Namespace, dim: int) -> Set | None:
+    if not entries:
+        return None
+    values = {
+        key: names.read(entry, {"x": (dim,)} if key == "inside" else None)
+        for key, entry in entries.items()
+        if key not in ("kind", "boundary")
+    }
+    try:
+        found: Set = _SETS[str(entries["kind"].source)](**values).in_dimension(dim)
+        if isinstance(found, Box):
+            found.require_order(flat=table == "region")
+    except InputError as error:
+        raise InputError(f"[{table}] {error.key}", error.problem) from None
+    return found
 
 
 def _first_order(document: Document, names: Namespace, horizon: float) -> HamiltonJacobi:
@@ -72,9 +103,7 @@ def _first_order(document: Document, names: Namespace, horizon: float) -> Hamilt
 def _horizon(value: Any) -> float:
     if not isinstance(value, float):
         raise InputError("horizon", f"must be one number, got {describe(value.shape)}.")
-    if value == math.inf:
-        raise InputError("horizon", "inf, the elliptic problem, is not supported. Give a finite time.")
-    return number("horizon", value)
+    return value if value == math.inf else number("horizon", value)
 
 
 def _process(document: Document, names: Namespace) -> Process:

@@ -35,17 +35,19 @@ def real(key: str, value: Any) -> float:
     return float(array)
 
 
-def numbers(key: str, value: Any, *, copy: bool = True) -> np.ndarray:
-    """A finite float64 array."""
+def numbers(key: str, value: Any, *, copy: bool = True, infinite: bool = False) -> np.ndarray:
+    """A float64 array, which is finite unless it may be `infinite`."""
     if callable(value):
         raise InputError(key, "must be numbers here. Only a Diffusion's drift and volatility may be functions.")
     try:
         array = np.asarray(value).astype(np.float64, casting="same_kind", copy=copy)
     except (TypeError, ValueError):
         raise InputError(key, "must be a real number, or a vector or matrix of them.") from None
-    if not np.isfinite(array).all():
-        where = f", first at index {np.argwhere(~np.isfinite(array))[0].tolist()}" if array.ndim else ""
-        raise InputError(key, f"must be finite, but holds NaN or infinity{where}.")
+    if not (sound := ~np.isnan(array) if infinite else np.isfinite(array)).all():
+        where = f", first at index {np.argwhere(~sound)[0].tolist()}" if array.ndim else ""
+        raise InputError(
+            key, f"holds NaN{where}." if infinite else f"must be finite, but holds NaN or infinity{where}."
+        )
     if np.any(getattr(value, "_mask", False)):
         raise InputError(key, "has masked entries. Remove them, or fill them in.")
     return array

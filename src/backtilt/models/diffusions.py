@@ -73,6 +73,14 @@ class Process(ABC):
     def state(self, x: np.ndarray) -> np.ndarray:
         return x
 
+    def admits(self, x: np.ndarray) -> np.ndarray:
+        """For points on a last axis, whether they have a state."""
+        return np.ones(x.shape[:-1], bool)
+
+    def limits(self, x: np.ndarray) -> np.ndarray:
+        """A box's corners in the state: infinite on a side that the process cannot reach."""
+        return x
+
     def gradient_in_x(self, state: Any, gradient: Any) -> Any:
         """∇ in x, from ∇ in the state."""
         return gradient
@@ -80,6 +88,12 @@ class Process(ABC):
     def reversed(self, horizon: float) -> Self:
         """The process whose coefficients at t are this one's at horizon − t."""
         return self
+
+    def started_at(self, t: float, x0: np.ndarray) -> Self:
+        """The process from x0, with the same states, whose coefficients at 0 are this one's at t."""
+        process = copy.copy(self)
+        process.x0 = x0
+        return process
 
 
 class Brownian(Process):
@@ -120,6 +134,7 @@ class Geometric(Brownian):
         super().__init__(x0, volatility, drift=drift, correlation=correlation)
         if (self.x0 <= 0).any():
             raise InputError("x0", f"must be positive for a geometric process, but holds {self.x0.min():g}.")
+        self._unit = self.x0
 
     def advance(self, t: Array, state: Array, noise: Array, dt: Array) -> Array:
         drift = like(self.drift - self._volatility.variances() / 2, state)
@@ -129,12 +144,19 @@ class Geometric(Brownian):
         return state + jnp.log(jnp.maximum(1 + super().advance(t, jnp.zeros_like(state), noise, dt), 1e-6))
 
     def position(self, state: Array) -> Array:
-        return state.__array_namespace__().exp(state) * like(self.x0, state)
+        return state.__array_namespace__().exp(state) * like(self._unit, state)
 
     def state(self, x: np.ndarray) -> np.ndarray:
         if (x <= 0).any():
             raise InputError("x", f"must be positive for a geometric process, but holds {x.min():g}.")
-        return np.log(x / self.x0)
+        return np.log(x / self._unit)
+
+    def admits(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(x.min(axis=-1) > 0)
+
+    def limits(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(x, 0) / self._unit)
 
     def gradient_in_x(self, state: Any, gradient: Any) -> Any:
         return gradient / self.position(state)
@@ -187,10 +209,10 @@ class Diffusion(Process):
         self.noises = count_noises(self.volatility.shape, self.dim, correlation)
         self._mixing = correlate(correlation, self.dim)
         self.varying_entries = math.prod(self.volatility.shape) * self.volatility.takes("x")
-        self._ends_at: float | None = None
+        self._origin, self._direction = 0.0, 1
 
     def _clock(self, t: Array) -> Array:
-        return t if self._ends_at is None else self._ends_at - t
+        return self._origin + self._direction * t
 
     def volatility_at(self, t: Array, state: Array) -> Volatility:
         value, ones = self.volatility(t=self._clock(t), x=guarded(state)), np.ones(self.dim, state.dtype)
@@ -205,7 +227,12 @@ class Diffusion(Process):
 
     def reversed(self, horizon: float) -> Self:
         process = copy.copy(self)
-        process._ends_at = horizon
+        process._origin, process._direction = horizon, -1
+        return process
+
+    def started_at(self, t: float, x0: np.ndarray) -> Self:
+        process = super().started_at(t, x0)
+        process._origin = self._origin + self._direction * t
         return process
 
 

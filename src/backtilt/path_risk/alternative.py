@@ -12,11 +12,12 @@ from backtilt.errors import InputError
 from backtilt.estimate import Estimate, Tolerance
 from backtilt.models.arguments import require_vector
 from backtilt.models.functions import Function
-from backtilt.path_risk.payoff import Posed, require_payoff
+from backtilt.path_risk.payoff import require_payoff
 from backtilt.pde.deep import Deep
 from backtilt.pde.estimator.plain import PlainPaths
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Report, Run, Unsolvable
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Report, Run, Unsolvable
 from backtilt.pde.structure import analyse, trace
 from backtilt.pde.study import Study
 from backtilt.risk.results import Alternative
@@ -47,7 +48,7 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
         return reached, jnp.sum(push(t, state) ** 2)
 
     def along_paths(run: Run) -> list[np.ndarray]:
-        pushed = Posed(problem, process, nothing, spend)
+        pushed = problem.reposed(nothing, spend)
         states = PlainPaths(pushed, analyse(pushed), run).simulate(4, run.generator(), steered=True)[0]
         times = np.linspace(0, problem.horizon, len(states))
         return [np.asarray(part) for part in Program(jax.vmap(jax.vmap(look, (None, 0))))(times, states)]
@@ -61,9 +62,7 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
 
     def solved(g: Callable[[Array], Array], f: Callable[..., Array], tolerance: Tolerance) -> Estimate:
         try:
-            return supervised(
-                lambda run: Deep().estimate(Study(Posed(problem, process, g, f), run)).report(), tolerance
-            )
+            return supervised(lambda run: Deep().estimate(Study(problem.reposed(g, f), run)).report(), tolerance)
         except Unsolvable as error:
             return Estimate.unreliable(str(error))
 

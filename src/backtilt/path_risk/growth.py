@@ -17,10 +17,9 @@ from jax import Array
 
 from backtilt.models.functions import guarded
 from backtilt.models.precision import rewritten
-from backtilt.path_risk.payoff import Posed
 from backtilt.pde.estimator.scout import Scout
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program
+from backtilt.pde.programs import Program
 from backtilt.risk.atoms import Side, Statistic
 
 #: Close together for as far as a path could have weight, then in even ratios.
@@ -102,7 +101,7 @@ def _floor(problem: PDE, scout: Scout) -> np.ndarray:
 def _directions(problem: PDE, scout: Scout, rng: np.random.Generator) -> np.ndarray:
     """Pushes at random, along a few axes, and such as to move the payoff most or every coordinate alike."""
     process, pilot = problem.process, scout.pilot
-    averaged = Posed(problem, process, rewritten(problem.g, _AVERAGES), rewritten(problem.f, _AVERAGES))
+    averaged = problem.reposed(rewritten(problem.g, _AVERAGES), rewritten(problem.f, _AVERAGES))
 
     def leanings(state: Array) -> Array:
         t, nothing = jnp.asarray(problem.horizon / 2), jnp.zeros(process.noises)

@@ -9,11 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from backtilt.estimate import Parts, Tolerance
-from backtilt.path_risk.payoff import undiscounted
+from backtilt.path_risk.payoff import require_payoff, undiscounted
 from backtilt.path_risk.tilting import Station, Tilter
 from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Report, Run, Unsolvable
+from backtilt.pde.study import Study
 from backtilt.risk.atoms import Side, Unknowable, sign
 from backtilt.risk.baselines.base import cancelling
 from backtilt.risk.baselines.pareto import tail_shape
@@ -30,15 +31,20 @@ FAR = (
 
 class Inquiry:
     def __init__(self, problem: PDE, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> None:
-        self.problem, self._payoff = problem, undiscounted(problem)
+        require_payoff(problem)
+        self.problem = problem.changed(region=None)
         self.tolerance, self._seconds, self._progress = tolerance, seconds, progress
         self.run = Run(tolerance, seconds, seed)
+        self._study = Study(self.problem, self.run)
         #: How many tasks are still to come.
         self.tasks = 1
 
     @cached_property
     def tilter(self) -> Tilter:
-        return Tilter(self._payoff, self.run)
+        lifetime = self._study.problem.lifetime
+        if lifetime and lifetime.cut and self.problem.wall and not lifetime.lengthenings:
+            self._study.lengthen()  # a tilt toward a high cost keeps paths inside for longer
+        return Tilter(undiscounted(self._study.problem), self.run)
 
     @property
     def payoffs(self) -> np.ndarray:
@@ -64,7 +70,9 @@ class Inquiry:
         self.run.allot((share or min(1.5 / max(self.tasks, 1), 1)) * self.seconds_left)
         self.tasks -= 1
         try:
-            return self.run.supervise(work, self._progress)
+            return self.run.supervise(
+                lambda: self._study.persist(work, lambda: vars(self).pop("tilter")), self._progress
+            )
         except Unsolvable as error:
             raise Unknowable(str(error)) from None
 

@@ -3,6 +3,7 @@
 A constant discount is folded into the data. Any other is carried along as a further coordinate of the process.
 """
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -12,10 +13,9 @@ from jax import Array
 
 from backtilt.errors import InputError
 from backtilt.models.diffusions import Process
-from backtilt.models.functions import Function
 from backtilt.models.volatility import Mixing, Volatility
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program
+from backtilt.pde.programs import Program
 from backtilt.pde.structure import Structure, analyse
 
 #: Of a time and a state.
@@ -69,21 +69,6 @@ def _accruing(process: Process, rate: Rate) -> Accruing:
     return Accruing(process, rate, diagonal=rows[0] is None)
 
 
-class Posed(PDE):
-    """A problem that is given by functions of the state and of the backward clock."""
-
-    def __init__(self, like: PDE, process: Process, g: Callable[[Array], Array], f: Callable[..., Array]) -> None:
-        self.horizon, self.forward, self.data, self.process = like.horizon, like.forward, like.data, process
-        self.driver = self.discount = Function("driver", 0.0, {"x": (process.dim,)})
-        self._g, self._f = g, f
-
-    def g(self, state: Array) -> Array:
-        return self._g(state)
-
-    def f(self, t: Array, state: Array, u: Array, z: Array) -> Array:
-        return self._f(t, state, u, z)
-
-
 def require_payoff(problem: PDE) -> Structure:
     structure = analyse(problem)
     if structure.degree_in_z or structure.degree_in_u > 1:
@@ -98,33 +83,47 @@ def require_payoff(problem: PDE) -> Structure:
 
 
 def undiscounted(problem: PDE) -> PDE:
-    """The problem with the same payoff, whose driver is its running cost alone."""
+    """The problem with the same payoff, whose driver is its running cost alone. Its horizon must be finite."""
     structure, process = require_payoff(problem), problem.process
     if not structure.degree_in_u:
         return problem
     driver = lambda t, state, u: problem.f(t, state, u, jnp.zeros(process.noises, state.dtype))
     nothing = lambda state: jnp.zeros((), state.dtype)
     growth = lambda t, state: jax.grad(driver, 2)(t, state, nothing(state))
-    costless = problem.driver.is_zero
-
-    def cost(t: Array, state: Array, log_factor: Array) -> Array:
-        return nothing(state) if costless else jnp.exp(log_factor) * driver(t, state, nothing(state))
-
+    costless, wider = problem.driver.is_zero, process
     if any(term.varies for term in structure.driver.terms if term.u):
-        terminal = lambda state: jnp.exp(state[-1]) * problem.g(state[:-1])
-        return Posed(problem, _accruing(process, growth), terminal, lambda t, s, u, z: cost(t, s[:-1], s[-1]))
-    rate = float(Program(growth)(np.zeros(()), process.state(process.x0)))
-    if not abs(rate * problem.horizon) < 600:
-        raise InputError("discount", f"is {-rate:g}, whose factor over the horizon does not fit in a float.")
-    factor = float(np.exp(rate * problem.horizon))
-    return Posed(problem, process, lambda s: factor * problem.g(s), lambda t, s, u, z: cost(t, s, rate * t))
+        wider, factor = _accruing(process, growth), lambda t, state: jnp.exp(state[-1])
+    else:
+        rate = float(Program(growth)(np.zeros(()), process.state(process.x0)))
+        if not abs(rate * problem.horizon) < 600:
+            raise InputError("discount", f"is {-rate:g}, whose factor over the horizon does not fit in a float.")
+        factor = lambda t, state: math.exp(rate * t) if isinstance(t, float) else jnp.exp(rate * t)
+
+    def cost(t: Array, state: Array, u: Array, z: Array) -> Array:
+        return nothing(state) if costless else factor(t, state) * driver(t, state[: process.dim], nothing(state))
+
+    return problem.reposed(
+        lambda state: factor(problem.horizon, state) * problem.g(state[: process.dim]),
+        cost,
+        b=lambda t, state: factor(t, state) * problem.b(t, state[: process.dim]),
+        faded=lambda state: factor(problem.horizon, state) + nothing(state),
+        process=wider,
+        steady=False,
+    )
 
 
 def transformed(payoff: PDE, function: Callable[[Array], Array]) -> PDE:
     """The problem whose payoff is a function of this undiscounted one's."""
     process, nothing = payoff.process, lambda t, state, u, z: jnp.zeros((), state.dtype)
     cost = lambda t, state: payoff.f(t, state, jnp.zeros((), state.dtype), jnp.zeros(process.noises, state.dtype))
+    wider, accrued = process, lambda t, state: t * cost(jnp.zeros((), state.dtype), state)
     if analyse(payoff).driver.uses:
-        return Posed(payoff, _accruing(process, cost), lambda s: function(payoff.g(s[:-1]) + s[-1]), nothing)
-    total = lambda state: payoff.g(state) + payoff.horizon * cost(jnp.zeros((), state.dtype), state)
-    return Posed(payoff, process, lambda state: function(total(state)), nothing)
+        wider, accrued = _accruing(process, cost), lambda t, state: state[-1]
+    return payoff.reposed(
+        lambda state: function(payoff.g(state[: process.dim]) + accrued(payoff.horizon, state)),
+        nothing,
+        b=lambda t, state: function(payoff.b(t, state[: process.dim]) + accrued(t, state)),
+        faded=lambda state: payoff.faded(state[: process.dim]),
+        process=wider,
+        steady=False,
+    )

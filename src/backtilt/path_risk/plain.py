@@ -1,6 +1,7 @@
 """Paths with no network, kept so that they can be reweighted again for the next c."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -58,6 +59,6 @@ class PlainSimulator(Simulator):
         if (len(kept) + len(new)) * self.size * len(grids) <= _MOST_KEPT:
             self.work += len(new) * self.size * sum(key)
             ends = (kept or new)[0][-1].end  # these only show where paths go, so one batch's will do
-            kept += [[Batch(b.payoff, self._none, b.size, b.g, ends, ends, []) for b in batches] for batches in new]
+            kept += [[replace(b, martingale=self._none, g_slope=ends, end=ends) for b in batches] for batches in new]
         self._used[key] = min(used + count, len(kept))
         return old + new

@@ -80,8 +80,9 @@ class PooledBounds:
             return replace(fine, value=None, reason=f"{cause}. Raise the time limit, or lower the budget.")
         step = abs(fine.value - (coarse.value or 0.0))
         rounding = 8 * float(np.finfo(self._inquiry.tilter.plain.dtype).eps) * abs(fine.value)
-        parts = fine.parts + Parts(time_step=step, rounding=rounding)
-        return replace(fine, low=fine.low - step - rounding, high=fine.high + step + rounding, parts=parts)
+        cut = self._inquiry.tilter.scout.cut
+        more = Parts(time_step=step, rounding=rounding, cut_off=10 * cut.weight * cut.reach if cut else 0.0)
+        return replace(fine, low=fine.low - more.total, high=fine.high + more.total, parts=fine.parts + more)
 
     def _hidden(self, quantity: Quantity, ball: Reweighting, found: Bound, side: Side) -> bool:
         """Whether paths too unlikely for the pool would decide the moment that a bound rests on."""

@@ -102,7 +102,7 @@ class RareMean:
             raise Unknowable(f"the probability is about 1e{level / math.log(10):.0f}, too small for a float.")
         self._unit, simulator = math.exp(level), _gaining(trainer.simulator, gain.of, station.c, level)
         # Long Euler steps move a far tail too much to be of use.
-        coarsest = tilter.coarsest if tilter.problem.process.order == 2 else trainer.cells
+        coarsest = tilter.coarsest if tilter.problem.order == 2 else trainer.cells
         return Sampler(simulator, trainer.weights, tilter.scout.aimed(0.0, searching=False), trainer.cells, coarsest)
 
 

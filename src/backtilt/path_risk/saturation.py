@@ -51,7 +51,7 @@ def saturated(inquiry: Inquiry, station: Station, side: Side) -> Bound:
     while not tilter.plain.exact:  # a payoff that accrues has a top that depends on the grid
         cells *= RATIO
         fine, blur = top(tilter.redrawn(station, 2048, cells))
-        correction = (fine - last) / (RATIO**tilter.problem.process.order - 1)
+        correction = (fine - last) / (RATIO**tilter.problem.order - 1)
         last, value, step = fine, fine + correction, abs(fine + correction - value) + abs(correction) / 4
         if step + blur <= inquiry.allowed(value) or RATIO * cells > _MOST_CELLS or inquiry.run.remaining < 0:
             break

@@ -20,6 +20,7 @@ from backtilt.path_risk.plain import PlainSimulator
 from backtilt.pde.deep.method import Plan
 from backtilt.pde.deep.trainer import FIRST_STAGE, Trainer
 from backtilt.pde.estimator.doubts import Doubt
+from backtilt.pde.estimator.lifetime import TooShort
 from backtilt.pde.estimator.paths import RATIO, Simulator, affordable, step_cost
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.sampler import Sampler
@@ -94,7 +95,14 @@ class Tilter:
         )
         if not np.isfinite(payoffs + martingales).all():
             raise Unknowable(Doubt.NOT_FINITE.value if c == 0 else _RUNAWAY)
-        return Draws(c, payoffs, c * martingales)
+        draws = Draws(c, payoffs, c * martingales)
+        if (
+            self.scout.cut
+            and draws.weights @ np.concatenate([r[0].left for r in rounds]) > 0.02
+            and draws.share() > 0.15
+        ):
+            raise TooShort
+        return draws
 
     @cached_property
     def _first(self) -> Trainer:

@@ -14,11 +14,10 @@ from backtilt.models.arguments import numbers, whole
 from backtilt.pde.deep.trainer import Trainer
 from backtilt.pde.estimator.paths import RATIO, affordable
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program
-from backtilt.pde.solution import times_and_states
+from backtilt.pde.programs import Program, in_batches
+from backtilt.pde.queries import query
+from backtilt.pde.simulation import even_times
 from backtilt.tally import Tally
-
-_MOST_NUMBERS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class WorstDrift:
         coarse = fine if self._simulator.exact else self._measure(self._cells // RATIO, 4096)
         # A drift that is held over each step is itself a model, so only the process and the costs bring a bias.
         self.mean = _estimate(fine.mean, _change(coarse.value, fine.value))
-        self.entropy = _estimate(fine.entropy, _change(coarse.entropy, fine.entropy) * (problem.process.order == 1))
+        self.entropy = _estimate(fine.entropy, _change(coarse.entropy, fine.entropy) * (problem.order == 1))
         spent, drift = fine.coordinates.mean[:, : problem.process.dim]
         self.shares, self.mean_drift = spent / (spent.sum() or 1), drift / problem.horizon
 
@@ -121,7 +120,9 @@ class WorstDrift:
         It is learned where the worst case's paths go. If the discount depends on t or x, so does the worst case on
         the `discount_factor` so far; by default that is a typical one.
         """
-        times, states, shape = times_and_states(self._problem, t, x)
+        asked = query(self._problem, t, x)
+        asked.require_defined()
+        times, states, shape = asked.times, self._problem.state(asked.points), asked.shape
         if discount_factor is not None and (numbers("discount_factor", discount_factor) <= 0).any():
             raise InputError("discount_factor", "must be positive.")
         if self._posed.process.dim > self._problem.process.dim:
@@ -130,14 +131,15 @@ class WorstDrift:
             if discount_factor is not None:
                 logs = np.log(np.broadcast_to(discount_factor, shape)).ravel()
             states = np.column_stack([states, logs])
-        found = self._simulator.in_batches(lambda *rows: self._read(self._weights, *rows), times, states)
+        weights, dtype = self._weights, self._simulator.dtype
+        read = lambda *rows: self._read(weights, *rows)
+        found = in_batches(read, self._simulator.size, times.astype(dtype), states.astype(dtype)).astype(float)
         return found[:, : self._problem.process.dim].reshape(*shape, -1)
 
     def simulate(self, count: int = 1000, steps: int = 50, seed: int = 0) -> Paths:
         """Paths of the worst case, at `steps` + 1 even times from x0 on."""
-        count, steps, problem = whole("count", count), whole("steps", steps), self._problem
-        if (total := count * (steps + 1) * problem.process.dim) > _MOST_NUMBERS:
-            raise InputError("count", f"asks for {total:,} numbers, and the limit is {_MOST_NUMBERS:,}.")
+        problem = self._problem
+        even_times(problem, count, steps, None)
         simulator, rng = self._simulator, np.random.default_rng(whole("seed", seed, 0))
         every = math.ceil(self._cells / steps)
         times = np.linspace(0, problem.horizon, steps * every + 1)

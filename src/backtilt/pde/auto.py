@@ -8,11 +8,11 @@ from typing import ClassVar
 from backtilt.estimate import Estimate
 from backtilt.pde.deep import Deep
 from backtilt.pde.estimator.paths import width
+from backtilt.pde.findings import GradientEstimate, RegionError, Surface
 from backtilt.pde.grid import Grid
 from backtilt.pde.monte_carlo import MonteCarlo
 from backtilt.pde.nested import Picard
 from backtilt.pde.run import Outpaced, Unfit, Unsolvable
-from backtilt.pde.solution import GradientEstimate, Surface
 from backtilt.pde.study import Method, Study
 
 #: The least work that the deep method needs, in seconds on two ordinary cores; and the width at which that doubles.
@@ -33,10 +33,16 @@ class Trial:
     estimate: Estimate | None
     gradient: GradientEstimate | None
     surface: Surface | None
+    region_error: RegionError | None
 
     @property
     def half_width(self) -> float:
-        return self.estimate.half_width if self.estimate else math.inf
+        """Over a region, the most that the error may be."""
+        if self.estimate is None or self.estimate.parts is None:
+            return math.inf
+        if (error := self.region_error) is None:
+            return self.estimate.half_width
+        return math.inf if error.value.high is None else error.value.high * error.size
 
     @property
     def fault(self) -> str:
@@ -59,7 +65,7 @@ class Contest:
     def __init__(self, study: Study) -> None:
         self._study, self._run = study, study.run
         self._trials: dict[str, Trial] = {}
-        self._deep_seconds = _DEEP_SECONDS * (1 + width(study.problem) / _DEEP_WIDTH)
+        self._deep_seconds = _DEEP_SECONDS * (1 + width(study.posed) / _DEEP_WIDTH)
 
     def hold(self) -> None:
         if not self._decided():
@@ -102,7 +108,9 @@ class Contest:
         grid = Grid(), f"is cheap in {dim} dimension{'s' * (dim > 1)}", seconds * tightness
         if grid_first := dim <= 2 or tightness > 1:
             yield grid
-        if study.structure.affine:
+        if study.posed.region:
+            pass  # the others give one point
+        elif study.structure.affine:
             yield MonteCarlo(), "needs only plain paths for a linear driver", _PLAIN_PATIENCE * seconds
         elif study.structure.curvature:
             yield MonteCarlo(), "needs only plain paths for a mild quadratic driver", _PLAIN_PATIENCE * seconds
@@ -114,10 +122,10 @@ class Contest:
     def _settles(self, method: Method, merit: str, patience: float) -> bool:
         """Give a method its turn. True if it reaches the tolerance."""
         run, needed, finished = self._run, math.inf, False
-        run.patience, run.estimate, run.gradient, run.surface = patience, None, None, None
+        run.patience, run.estimate, run.gradient, run.surface, run.region_error = patience, None, None, None, None
         self._explain(method, merit)
         try:
-            method.solve(self._study)
+            self._study.persist(lambda: method.solve(self._study))
             finished = True
         except Unfit:
             return False
@@ -127,14 +135,15 @@ class Contest:
             if not run.earlier:
                 raise
             run.estimate = Estimate.unreliable(str(error))
-        trial = Trial(method, merit, needed, run.estimate, run.gradient, run.surface)
+        trial = Trial(method, merit, needed, run.estimate, run.gradient, run.surface, run.region_error)
         earlier = self._trials.get(method.name)
         if earlier and earlier.half_width < trial.half_width < math.inf:  # but a check that fails later undoes it
             trial = replace(earlier, needed=needed)
         self._trials[method.name] = trial
         best = self._narrowest
         run.earlier = (best.estimate, best.method.name) if best.estimate and best.half_width < math.inf else None
-        return finished and run.estimate is not None and run.estimate.status == "converged"
+        estimates = [run.estimate, *([run.region_error.value] if run.region_error else [])]
+        return finished and all(estimate and estimate.status == "converged" for estimate in estimates)
 
     @property
     def _narrowest(self) -> Trial:
@@ -147,6 +156,7 @@ class Contest:
     def _keep(self, trial: Trial) -> None:
         run = self._run
         run.estimate, run.gradient, run.surface = trial.estimate, trial.gradient, trial.surface
+        run.region_error = trial.region_error
         self._explain(
             trial.method, "gave the narrowest interval" if trial.half_width < math.inf else "gave no interval"
         )

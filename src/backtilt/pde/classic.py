@@ -20,13 +20,16 @@ from jax import Array
 from backtilt.errors import InputError, suggest
 from backtilt.models.arguments import number, numbers, whole
 from backtilt.models.functions import guarded
+from backtilt.pde.estimator.cloud import Cloud
 from backtilt.pde.estimator.paths import Simulator, normals, seed_from
 from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.sampler import Sampler
 from backtilt.pde.estimator.scheme import Local, choose_scheme
+from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run, Unfit
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Run, Unfit
 from backtilt.pde.study import Study
 from backtilt.pde.training import StageClock, descend
 
@@ -80,6 +83,7 @@ class DeepClassic:
                 raise InputError("initial_range", f"must be (low, high), got {self.initial_range!r}.")
 
     def solve(self, study: Study) -> None:
+        study.refuse_limits(self.name)
         problem, run, process = study.problem, study.run, study.problem.process
         sizes = [
             process.dim,
@@ -99,7 +103,10 @@ class DeepClassic:
         parameters = self._train(model, model.initialise(sizes, run.generator()), run)
         simulator = Simulator(choose_scheme(problem, structure, model.field), run, pilot.dtype, pilot.decay)
         coarsest = 4 if pilot.substeps == 1 else (KNOTS - 1) * pilot.substeps
-        sampler = Sampler(simulator, model.freeze(parameters, run.generator()), scout, self.steps, coarsest)
+        weights = model.freeze(parameters, run.generator())
+        cloud = Cloud.of(np.linspace(0, problem.horizon, KNOTS), pilot.states, pilot.slopes.mean(axis=0)[None])
+        run.surface = NetworkSurface(problem, model.field, weights, cloud, pilot.invertible)
+        sampler = Sampler(simulator, weights, scout, self.steps, coarsest)
         sampler.complete()
         sampler.finish()
 
@@ -129,8 +136,49 @@ class DeepClassic:
         return parameters
 
 
+@dataclass(frozen=True)
+class Stack:
+    """A network for each time step, with the units of u₀, z₀ and the later z."""
+
+    problem: PDE
+    steps: int
+    unit: float
+    z0_unit: float
+    z_unit: float
+
+    def network(self, layers: dict, state: Array, moments: list | None = None) -> tuple[Array, Array, list]:
+        """One step's z, last hidden layer and batch moments. Given `moments`, it takes a single point."""
+        x, hidden, found = self.problem.process.position(state), state, []
+        for index, (gain, shift) in enumerate(zip(layers["gain"], layers["shift"], strict=True)):
+            if index:
+                hidden = jax.nn.relu(x) if index > 1 else x
+                x = hidden @ layers["dense"][index - 1]
+            mean, variance = moments[index] if moments else (x.mean(axis=0), x.var(axis=0))
+            found.append((mean, variance))
+            x = gain * (x - mean) * jax.lax.rsqrt(variance + 1e-6) + shift
+        return self.z_unit * x, hidden, found
+
+    def __call__(self, weights: tuple, t: Array, state: Array) -> Local:
+        """u and z by the network of the nearest grid time."""
+        parameters, moments, readout = weights
+        nearest = jnp.round(t / (self.problem.horizon / self.steps)).astype(int)
+        index = jnp.clip(nearest - 1, 0, self.steps - 2)
+        layers, moments, (level, slope) = jax.tree.map(
+            lambda array: array[index], (_layers(parameters), moments, readout)
+        )
+        z, hidden, _ = self.network(layers, state, moments)
+        return Local(
+            jnp.where(nearest > 0, level + slope @ hidden, self.unit * parameters["u0"]),
+            jnp.where(nearest > 0, z, self.z0_unit * parameters["z0"]),
+        )
+
+    def saved(self, weights: tuple) -> dict[str, Any]:
+        stack = {name: value for name, value in vars(self).items() if name != "problem"}
+        return {"kind": "deep-classic", "stack": stack, "weights": jax.device_get(weights)}
+
+
 class _Model:
-    """The stack of networks. Every array of a layer has a leading axis for the time step."""
+    """A stack in training. Every array of a layer has a leading axis for the time step."""
 
     def __init__(self, problem: PDE, settings: DeepClassic, pilot: Pilot) -> None:
         self.problem, self.settings, self.dtype = problem, settings, pilot.dtype
@@ -142,6 +190,7 @@ class _Model:
             self.z0_unit = self.z_unit = 0.3 * self.unit / (noises * problem.horizon) ** 0.5
         else:
             self.unit, self.z0_unit, self.z_unit = 1.0, 1.0, 1 / problem.process.dim
+        self.field = Stack(problem, settings.steps, self.unit, self.z0_unit, self.z_unit)
 
     def initialise(self, sizes: list[int], rng: np.random.Generator) -> dict:
         count = self.settings.steps - 1
@@ -169,21 +218,9 @@ class _Model:
         end, states = jax.lax.scan(advance, start, (self.times, noise))
         return jnp.concatenate([states, end[None]]), noise
 
-    def _network(self, layers: dict, state: Array, moments: list | None = None) -> tuple[Array, Array, list]:
-        """One step's z, last hidden layer and batch moments. Given `moments`, it takes a single point."""
-        x, hidden, found = self.problem.process.position(state), state, []
-        for index, (gain, shift) in enumerate(zip(layers["gain"], layers["shift"], strict=True)):
-            if index:
-                hidden = jax.nn.relu(x) if index > 1 else x
-                x = hidden @ layers["dense"][index - 1]
-            mean, variance = moments[index] if moments else (x.mean(axis=0), x.var(axis=0))
-            found.append((mean, variance))
-            x = gain * (x - mean) * jax.lax.rsqrt(variance + 1e-6) + shift
-        return self.z_unit * x, hidden, found
-
     def _shoot(self, parameters: dict, states: Array, noise: Array) -> tuple[Array, Array, list]:
         """Y after each step, with the networks' last hidden layers and moments."""
-        z, hidden, moments = jax.vmap(self._network)(_layers(parameters), states[1:-1])
+        z, hidden, moments = jax.vmap(self.field.network)(_layers(parameters), states[1:-1])
         z = jnp.concatenate([jnp.broadcast_to(self.z0_unit * parameters["z0"], z[:1].shape), z])
         driver = jax.vmap(lambda t, state, y, z: self.problem.f(t, state, *guarded((y, z))), (None, 0, 0, 0))
 
@@ -213,20 +250,6 @@ class _Model:
         readout = (level - np.sum(slopes * centre, axis=1)).astype(self.dtype), slopes.astype(self.dtype)
         with jax.enable_x64(True):
             return jax.device_put((parameters, moments, readout))
-
-    def field(self, weights: tuple, t: Array, state: Array) -> Local:
-        """u and z by the network of the nearest grid time."""
-        parameters, moments, readout = weights
-        nearest = jnp.round(t / self.step).astype(int)
-        index = jnp.clip(nearest - 1, 0, self.settings.steps - 2)
-        layers, moments, (level, slope) = jax.tree.map(
-            lambda array: array[index], (_layers(parameters), moments, readout)
-        )
-        z, hidden, _ = self._network(layers, state, moments)
-        return Local(
-            jnp.where(nearest > 0, level + slope @ hidden, self.unit * parameters["u0"]),
-            jnp.where(nearest > 0, z, self.z0_unit * parameters["z0"]),
-        )
 
 
 def _layers(parameters: dict) -> dict:

@@ -6,9 +6,11 @@ from itertools import combinations
 from typing import Any
 
 from backtilt.errors import InputError
+from backtilt.pde.methods import METHODS, choose
+from backtilt.pde.queries import Problem
 from backtilt.pde.run import Progress, Unfit
-from backtilt.pde.solution import Interrupted, Problem, Solution
-from backtilt.pde.solve import METHODS, choose, solve
+from backtilt.pde.solution import Interrupted, Solution
+from backtilt.pde.solve import solve
 from backtilt.pde.study import Method
 
 

@@ -22,6 +22,8 @@ class HamiltonJacobi:
     """
 
     forward = True
+    #: What a problem file said, as plain data; None for a problem that is given by Python functions.
+    source: dict[str, Any] | None = None
 
     def __init__(self, x0: Any, horizon: float, *, hamiltonian: Any, initial: Any) -> None:
         self.x0, self.horizon = starting_point(x0), number("horizon", horizon)
@@ -30,9 +32,6 @@ class HamiltonJacobi:
         self.data = Function("initial", initial, {"x": (self.dim,)})
         for function in (self.hamiltonian, self.data):
             function.require_scalar()
-
-    def clock(self, t: Any) -> Any:
-        return t
 
     def state(self, x: np.ndarray) -> np.ndarray:
         return x

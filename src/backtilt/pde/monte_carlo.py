@@ -16,7 +16,8 @@ from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.sampler import Sampler
 from backtilt.pde.estimator.scheme import Local, choose_scheme
 from backtilt.pde.estimator.sobol import REPLICATES, Net, load_engine, scrambled, turner
-from backtilt.pde.run import Program, Unfit
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Unfit
 from backtilt.pde.study import Study
 from backtilt.tally import Tally
 
@@ -32,6 +33,7 @@ class MonteCarlo:
     def solve(self, study: Study) -> None:
         if study.structure.needs_remainder:
             raise Unfit(self.name, "needs a driver that is linear in u and z, or c·|z|² plus linear terms without u")
+        study.refuse_region(self.name)
         run, forecast = study.run, Forecast(study.run)
         run.submit(load_engine)
         pilot = study.scout.pilot
@@ -74,7 +76,7 @@ class SobolSimulator(Simulator):
         super().__init__(scheme, study.run, dtype, pilot.decay, plain_batch_size(problem))
         terms = structure.driver.terms
         pulled_back = isinstance(process, OrnsteinUhlenbeck) and any(term.z == 1 for term in terms)
-        self.exact = process.exact and not pulled_back and not any(term.varies for term in terms)
+        self.exact = process.exact and not (pulled_back or problem.wall) and not any(term.varies for term in terms)
         self._stretches = 1 if self.exact else int(np.clip(1024 // process.noises, 1, _STRETCHES))
         self._nets: dict[Tally, Net] = {}
         turn = turner(study.scout.slopes_in_noise)

@@ -2,19 +2,17 @@
 
 import math
 import os
-import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.estimate import Estimate, Tolerance
-from backtilt.pde.solution import Checkpoint, GradientEstimate, Surface
+from backtilt.pde.findings import Checkpoint, GradientEstimate, RegionError, Surface, Training
 
 T = TypeVar("T")
 _VALUE_SHARE = 0.92
@@ -60,7 +58,7 @@ class Outpaced(Exception):
 class Run:
     """One call of a verb. A method writes its findings here as it goes, so they outlive an interruption."""
 
-    def __init__(self, tolerance: Tolerance, time_limit: float, seed: int) -> None:
+    def __init__(self, tolerance: Tolerance, time_limit: float, seed: int | list[int]) -> None:
         self.tolerance, self.time_limit = tolerance, time_limit
         #: The age at which all its tasks should be over.
         self.end = time_limit
@@ -76,6 +74,9 @@ class Run:
         self.allowed: float | None = None
         self.gradient: GradientEstimate | None = None
         self.surface: Surface | None = None
+        self.region_error: RegionError | None = None
+        #: What the deep method starts from, if there is any, and then keeps up to date.
+        self.training: Training | None = None
         self.trained_value: float | None = None
         self.history: list[Checkpoint] = []
         self._started = time.perf_counter()
@@ -152,25 +153,3 @@ class Run:
 def _quietly(task: Callable[..., T], *arguments: Any) -> T:
     with np.errstate(all="ignore"):  # overflow is found by the checks on the results
         return task(*arguments)
-
-
-class Program:
-    """A compiled function that any thread may call. It computes in the precision of its arguments.
-
-    JAX's settings belong to a thread, so they are applied on each call. 64-bit floats are always allowed, since
-    JAX remembers what it made of a NumPy array, and fails if it meets that array again in the other mode.
-    Products are exact to the precision unless `training`: recent GPUs otherwise keep ten bits.
-    """
-
-    def __init__(self, function: Callable[..., Any], *, training: bool = False) -> None:
-        self._function = jax.jit(function)
-        self._products = "default" if training else "highest"
-        self._compiled, self._compiling = False, threading.Lock()
-
-    def __call__(self, *arguments: Any) -> Any:
-        with jax.enable_x64(True), jax.default_matmul_precision(self._products):
-            if not self._compiled:
-                with self._compiling:  # or two threads would both compile it
-                    result, self._compiled = self._function(*arguments), True
-                    return result
-            return self._function(*arguments)

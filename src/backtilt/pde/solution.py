@@ -1,89 +1,202 @@
 """What `solve` returns."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+import copy
+import os
+import warnings
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from backtilt.errors import InputError, describe
+from backtilt.errors import InputError
 from backtilt.estimate import Estimate
-from backtilt.models.arguments import numbers
+from backtilt.pde.deep import Deep
+from backtilt.pde.estimator.surface import NetworkSurface
+from backtilt.pde.findings import Findings, Quantity, Surface
+from backtilt.pde.guided import Guided
 from backtilt.pde.hamilton_jacobi import HamiltonJacobi
+from backtilt.pde.methods import Settings, choose, conduct, estimate_by
 from backtilt.pde.problem import PDE
+from backtilt.pde.programs import Program
+from backtilt.pde.queries import Problem, Query, query
+from backtilt.pde.run import Report
+from backtilt.pde.simulation import Simulation, even_times, simulate
 
-Problem = PDE | HamiltonJacobi
-Quantity = Literal["value", "z", "gradient"]
-#: Evaluates a quantity at times on the backward clock and states, one a row.
-Surface = Callable[[Quantity, np.ndarray, np.ndarray], np.ndarray]
+if TYPE_CHECKING:
+    from backtilt.pde.control import Control
 
 
-@dataclass(frozen=True)
-class GradientEstimate:
-    """∇u at x0, with a 95% interval for each coordinate."""
+class Readings(NamedTuple):
+    """u and ∇u at some points. Both are NaN where `inside` is false; `gradient` is None if it was not learned."""
 
     value: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    gradient: np.ndarray | None
+    inside: np.ndarray
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    """Training at one moment. `value` is the network's own u at x0, which has no error bar."""
-
-    iteration: int
-    seconds: float
-    loss: float | None
-    value: float | None
-
-
-@dataclass(frozen=True)
-class Solution:
-    """The answer at x0 with its interval, and the learned solution along the way.
+class Solution(Findings):
+    """The answer at x0 with its interval, and the solution as a function.
 
     Attributes:
         estimate: u(0, x0), or u(horizon, x0) for a forward problem.
         gradient_estimate: ∇u there, or None if it cannot be had.
+        region_error: the measured error of `value` and `gradient` over the problem's region; None if it has none.
         history: the course of training.
         trained_value: the parameter u₀ of `deep-classic`; None for other methods.
         choice: why `auto` chose `method`; None if the caller named one.
+        settings: the tolerance, time limit and seed that were asked for.
     """
 
-    estimate: Estimate
-    method: str
-    seconds: float
-    gradient_estimate: GradientEstimate | None = field(repr=False)
-    history: tuple[Checkpoint, ...] = field(repr=False)
-    trained_value: float | None = field(repr=False)
     problem: Problem = field(repr=False)
-    _surface: Surface | None = field(repr=False)
-    choice: str | None = field(default=None, repr=False)
+    settings: Settings = field(repr=False)
 
-    def value(self, t: Any, x: Any) -> np.ndarray:
-        """u(t, x), for one point or for points in rows, at one time or a time a point. It has no interval.
+    def value(self, t: Any, x: Any, *, extrapolate: bool = False) -> np.ndarray:
+        """u(t, x), for one point or for points in rows, at one time or a time a point.
 
-        `grid` and `hopf` give their own. Otherwise it is a network's, learned only where the paths from x0 go;
-        after a method that has none, the first call trains one.
+        It is NaN, with a warning, at a point that is not `inside`, unless you ask to `extrapolate`. `grid` and `hopf`
+        give their own. Otherwise it is a network's; after a method that has none, the first call trains one.
         """
-        return self._evaluate("value", t, x)
+        return self._evaluate("value", t, x, extrapolate)
 
-    def z(self, t: Any, x: Any) -> np.ndarray:
+    def z(self, t: Any, x: Any, *, extrapolate: bool = False) -> np.ndarray:
         """σᵀ∇u(t, x), in the coordinates of the noise. See `value`."""
-        return self._evaluate("z", t, x)
+        return self._evaluate("z", t, x, extrapolate)
 
-    def gradient(self, t: Any, x: Any) -> np.ndarray:
+    def gradient(self, t: Any, x: Any, *, extrapolate: bool = False) -> np.ndarray:
         """∇u(t, x): the hedge or the control. See `value`."""
-        return self._evaluate("gradient", t, x)
+        return self._evaluate("gradient", t, x, extrapolate)
 
-    def _evaluate(self, quantity: Quantity, t: Any, x: Any) -> np.ndarray:
-        times, states, shape = times_and_states(self.problem, t, x)
-        result = self._read(quantity, times, states)
-        return result.reshape(shape + result.shape[1:])
+    def inside(self, t: Any, x: Any) -> np.ndarray:
+        """Whether each point was solved for: it is in the region or, with none, where the paths from x0 go."""
+        asked, _, inside = self._locate(t, x)
+        return asked.shaped(inside)
 
-    def _read(self, quantity: Quantity, times: np.ndarray, states: np.ndarray) -> np.ndarray:
-        if self._surface is None:
-            raise InputError("solution", f"has nothing to evaluate: {self.estimate.reason}")
-        return self._surface(quantity, times, states)
+    def evaluate(self, t: Any, x: Any) -> Readings:
+        """`value`, `gradient` and `inside` at once, with no warning."""
+        (asked, states, inside), surface = self._locate(t, x), self._function()
+        value = surface("value", asked.times, states)
+        inside &= np.isfinite(value)
+        gradient = asked.marked(surface("gradient", asked.times, states), inside) if surface.has_gradient else None
+        return Readings(asked.marked(value, inside), gradient, asked.shaped(inside))
+
+    def _locate(self, t: Any, x: Any) -> tuple[Query, np.ndarray, np.ndarray]:
+        asked = query(self.problem, t, x)
+        states = self.problem.state(asked.points)
+        return asked, states, asked.defined & self._function().covers(asked.times, states)
+
+    def _evaluate(self, quantity: Quantity, t: Any, x: Any, extrapolate: bool) -> np.ndarray:
+        asked, states, inside = self._locate(t, x)
+        found = self._function()(quantity, asked.times, states)
+        if not extrapolate and not inside.all():
+            count = f"{np.count_nonzero(~inside):,} of {inside.size:,} points"
+            warnings.warn(f"{count} lie outside what was solved for, and are NaN. See `inside`.", RuntimeWarning, 3)
+        return asked.marked(found, asked.defined if extrapolate else inside)
+
+    def _require_sound(self) -> None:
+        if self.estimate.status == "unreliable":
+            raise InputError("solution", f"is unreliable, so it has nothing to evaluate: {self.estimate.reason}")
+
+    def _function(self, progress: Report = None) -> Surface:
+        self._require_sound()
+        return self._surface or self._network(progress)
+
+    def _network(self, progress: Report = None) -> NetworkSurface:
+        """Trained when first needed, if the method had none."""
+        if isinstance(self._surface, NetworkSurface):
+            return self._surface
+        if "_trained" not in vars(self):
+            if (found := conduct(self.problem, Deep(), self.settings, progress)).interrupted:
+                raise KeyboardInterrupt
+            vars(self)["_trained"] = found
+        found = vars(self)["_trained"]
+        if found.estimate.reason or not isinstance(found._surface, NetworkSurface):
+            raise InputError(
+                "solution", f"has no network, as the deep method is unreliable here: {found.estimate.reason}"
+            )
+        return found._surface
+
+    def estimate_at(
+        self,
+        t: float,
+        x: Any,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        time_limit: float | None = None,
+        seed: int | None = None,
+        progress: Report = None,
+    ) -> Estimate:
+        """u at one point, with an interval like that at x0 and with no more training. It need not be `inside`.
+
+        The arguments are as for `solve`, and default to this solution's.
+        """
+        problem, asked = self.problem, query(self.problem, t, x)
+        if len(asked.times) != 1:
+            raise InputError("x", f"must be one point at one time, got {len(asked.times):,}.")
+        asked.require_defined()
+        settings, (begins,), (point,) = self.settings, asked.times, asked.points
+        if self.region_error:
+            tolerance = settings.tolerance
+            settings = replace(settings, atol=max(tolerance.atol, tolerance.rtol * self.region_error.size))
+        settings = settings.with_given(rtol=rtol, atol=atol, time_limit=time_limit, seed=seed)
+        if isinstance(problem, HamiltonJacobi):
+            moved = copy.copy(problem)
+            moved.x0, moved.horizon = point, float(begins)
+            if begins == 0:
+                return Estimate.exact(float(np.ravel(Program(lambda x: problem.data(x=x))(point))[0]))
+            return estimate_by(moved, choose("hopf"), settings, progress)
+        if begins == problem.horizon:
+            return Estimate.exact(float(Program(problem.g)(problem.state(point))))
+        if problem.domain and Program(problem.domain.level)(point) == 0:
+            return Estimate.exact(float(Program(problem.b)(begins, problem.state(point))))
+        method: Any = choose(self.method)
+        if self.method.startswith("deep"):
+            self._require_sound()
+            method = Guided(self._network(), float(begins))
+        return estimate_by(problem.started_at(float(begins), point), method, settings, progress)
+
+    def simulate(self, count: int = 1000, steps: int = 50, seed: int = 0, duration: float | None = None) -> Simulation:
+        """Paths of (X, Y, Z) from x0, at `steps` + 1 even times up to the horizon or over a shorter `duration`."""
+        problem = self._noisy("simulate")
+        return simulate(problem, self._function(), even_times(problem, count, steps, duration), count, seed, None)
+
+    def control(self, drift: Any = None, running_cost: Any = None) -> "Control":
+        """The learned control of a driver that is convex or concave in z, or else your own.
+
+        Args:
+            drift: what your control adds to μ, in x's units: a function that takes by name any of `t` and `x`.
+            running_cost: all that it costs a unit of time, likewise. A driver that is quadratic in z gives it.
+        """
+        from backtilt.pde.control import Control
+
+        problem = self._noisy("control")
+        self._require_sound()
+        return Control(problem, self._network(), self.settings, drift, running_cost)
+
+    def _noisy(self, use: str) -> PDE:
+        if isinstance(self.problem, HamiltonJacobi):
+            raise InputError("solution", f"is of a first-order equation, which has no process to {use}.")
+        return self.problem
+
+    def save(self, path: str | os.PathLike[str], *, progress: Report = None) -> None:
+        """Write one safetensors file, for `load`. It replaces only an earlier saved solution.
+
+        After a method with no network, this trains the one that `value` would, unless the run was interrupted.
+        """
+        from backtilt import archive
+        from backtilt.pde.saving import pack
+
+        archive.require_room(Path(path))
+        surface = self._surface
+        try:
+            if surface is None and ("_trained" in vars(self) or not self.interrupted):
+                with suppress(InputError):  # then there is only the estimate to keep
+                    surface = self._function(progress)
+        finally:  # Ctrl-C in that training must not lose the rest
+            archive.write(Path(path), pack(self, surface, self.problem, self.settings))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain numbers, lists and strings, with no NaN."""
@@ -95,24 +208,10 @@ class Solution:
             "gradient": gradient and gradient.value.tolist(),
             "gradient_low": gradient and gradient.low.tolist(),
             "gradient_high": gradient and gradient.high.tolist(),
+            "region_error": self.region_error and asdict(self.region_error),
             "trained_value": self.trained_value,
             "history": [asdict(checkpoint) for checkpoint in self.history],
         }
-
-
-def times_and_states(problem: Problem, t: Any, x: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
-    """A user's times and points as times on the backward clock and states, one a row; and the shape they came in."""
-    times, points, dim = numbers("t", t), np.atleast_1d(numbers("x", x)), problem.dim
-    if points.shape[-1] != dim:
-        raise InputError("x", f"must have {dim} coordinates on its last axis, got {describe(points.shape)}.")
-    if ((times < 0) | (times > problem.horizon * (1 + 1e-6))).any():
-        raise InputError("t", f"must lie between 0 and the horizon, {problem.horizon:g}.")
-    try:
-        shape = np.broadcast_shapes(times.shape, points.shape[:-1])
-    except ValueError:
-        raise InputError("t", f"must be one time, or one for each point, got {describe(times.shape)}.") from None
-    times = np.clip(problem.clock(np.broadcast_to(times, shape).ravel()), 0, problem.horizon)
-    return times, problem.state(np.broadcast_to(points, (*shape, dim)).reshape(-1, dim)), shape
 
 
 class Interrupted(KeyboardInterrupt):

@@ -1,33 +1,17 @@
 """The verb."""
 
+import math
 from collections.abc import Callable
-from functools import cache
+from dataclasses import replace
 
-from backtilt.errors import InputError, suggest
-from backtilt.estimate import Estimate
-from backtilt.models.arguments import asked_tolerance, number, whole
-from backtilt.pde.auto import Auto
-from backtilt.pde.classic import DeepClassic
-from backtilt.pde.deep import Deep
-from backtilt.pde.grid import Grid
-from backtilt.pde.hamilton_jacobi import HamiltonJacobi
-from backtilt.pde.hopf import Hopf
-from backtilt.pde.monte_carlo import MonteCarlo
-from backtilt.pde.nested import Branching, Picard
-from backtilt.pde.run import Progress, Run, Unfit, Unsolvable
-from backtilt.pde.solution import Interrupted, Problem, Solution, Surface
-from backtilt.pde.study import Method, Study
-
-METHODS: dict[str, Callable[[], Method | Hopf]] = {
-    "auto": Auto,
-    "monte-carlo": MonteCarlo,
-    "grid": Grid,
-    "picard": Picard,
-    "branching": Branching,
-    "hopf": Hopf,
-    "deep": Deep,
-    "deep-classic": DeepClassic,
-}
+from backtilt.errors import InputError
+from backtilt.estimate import Estimate, Parts
+from backtilt.pde.identity import Identity
+from backtilt.pde.methods import Settings, choose, conduct
+from backtilt.pde.queries import Problem
+from backtilt.pde.run import Progress
+from backtilt.pde.solution import Interrupted, Solution
+from backtilt.pde.study import Method
 
 
 def solve(
@@ -39,19 +23,23 @@ def solve(
     time_limit: float = 180.0,
     seed: int = 0,
     progress: Callable[[Progress], None] | None = None,
+    resume: Solution | None = None,
 ) -> Solution:
-    """Solve a PDE at its process's starting point, with a 95% interval.
+    """Solve a PDE at its process's starting point, with a 95% interval; and over its region, if it has one.
 
     Args:
         problem: what to solve.
         method: "auto", "monte-carlo", "grid", "picard", "branching", "hopf", "deep" or "deep-classic"; or a
             `Deep` or a `DeepClassic`.
-        rtol: with `atol`, the run ends once the half-width is at most max(atol, rtol·|value|). Default 1e-3.
+        rtol: with `atol`, the run ends once the half-width is at most max(atol, rtol·|value|). Default 1e-3. Over a
+            region, both apply to the root mean square of the error, and `rtol` is relative to that of u.
         atol: default 0. With neither tolerance given, a near-cancellation gets one from the size of its parts.
         time_limit: seconds, after which the run ends with the interval that it has. A short limit is
             overrun for a first, rough estimate.
         seed: fixes the answer, unless the time limit shapes the run.
         progress: called about ten times a second, from the calling thread.
+        resume: an earlier solution of the same problem. Its network is trained further, and its estimate is pooled
+            with the new one.
 
     Raises:
         InputError: for a problem or an argument that cannot be used, or a method that does not fit the problem.
@@ -59,49 +47,45 @@ def solve(
     """
     if not isinstance(problem, Problem):
         raise InputError("problem", f"must be a backtilt.PDE, got {problem!r}. For a file, call read_problem.")
-    chosen = choose(method)
-    run = Run(asked_tolerance(rtol, atol), number("time_limit", time_limit), whole("seed", seed, 0))
-    if isinstance(chosen, Auto) and isinstance(problem, HamiltonJacobi):
-        chosen, run.choice = Hopf(), "only hopf solves a first-order Hamilton-Jacobi equation."
-    run.method = chosen.name
-    learned = cache(lambda: solve(problem, "deep", rtol=rtol, atol=atol, time_limit=time_limit, seed=seed))
-
-    def work() -> None:
-        try:
-            if isinstance(chosen, Hopf):
-                if not isinstance(problem, HamiltonJacobi):
-                    raise Unfit(chosen.name, "solves first-order Hamilton-Jacobi equations, which have no noise")
-                chosen.solve(problem, run)
-            elif isinstance(problem, HamiltonJacobi):
-                raise Unfit(chosen.name, "needs noise, which a first-order Hamilton-Jacobi equation lacks")
-            else:
-                chosen.solve(Study(problem, run))
-        except Unsolvable as error:
-            run.estimate = Estimate.unreliable(str(error))
-
-    def solution(earlier: tuple[Estimate, str] | None = None) -> Solution:
-        estimate = run.estimate or Estimate.unreliable("the run was stopped before its first estimate.")
-        name, choice = run.method, run.choice
-        if earlier and earlier[0].half_width < estimate.half_width:
-            (estimate, name), choice = earlier, None
-        found = run.gradient, tuple(run.history), run.trained_value
-        later: Surface = lambda *query: learned()._read(*query)
-        lacks_network = estimate.status != "unreliable" and not isinstance(chosen, Hopf)
-        surface = run.surface or (later if lacks_network else None)
-        return Solution(estimate, name, run.seconds, *found, problem, surface, choice)
-
-    try:
-        run.supervise(work, progress)
-        return solution()
-    except KeyboardInterrupt:
-        raise Interrupted(solution(run.earlier)) from None
-    finally:
-        run.stop()
+    settings = Settings(rtol, atol, time_limit, seed)
+    if resume is not None:
+        if not isinstance(resume, Solution):
+            raise InputError("resume", f"must be a Solution, got {resume!r}. For a file, call load.")
+        if resume.problem is not problem:
+            Identity.of(resume.problem).require_same(problem, "resume", "the solution to go on from")
+        settings = replace(settings, turn=resume.settings.turn + 1)
+    found = conduct(problem, choose(method), settings, progress, resume)
+    solution = Solution(**vars(found), problem=problem, settings=settings)
+    if resume is not None:
+        solution = _continued(resume, solution)
+    if solution.interrupted:
+        raise Interrupted(solution) from None
+    return solution
 
 
-def choose(method: str | Method) -> Method | Hopf:
-    if isinstance(method, Deep | DeepClassic):
-        return method
-    if not isinstance(method, str) or method not in METHODS:
-        raise InputError("method", f"there is no method {method!r}. {suggest(str(method), METHODS)}")
-    return METHODS[method]()
+def _continued(earlier: Solution, later: Solution) -> Solution:
+    """Nothing that was known is lost, unless a check has failed since."""
+    tolerance, old, new = later.settings.tolerance, earlier.estimate, later.estimate
+    if old.value is None or old.parts is None or (new.status == "unreliable" and not later.interrupted):
+        return later
+    if new.parts is None or (earlier.region_error and _worse(later, earlier)):
+        kept = {name: getattr(earlier, name) for name in ("gradient_estimate", "region_error", "method", "_surface")}
+        return replace(later, **kept, estimate=replace(old, status="limit"))
+    assert new.value is not None
+    if later.region_error or not (old.parts.sampling and new.parts.sampling and old.meets(new)):
+        return later
+    # The two runs' noises are independent. Their biases may be the same.
+    share = new.half_width**2 / (old.half_width**2 + new.half_width**2)
+    sampling = math.hypot(share * old.parts.sampling, (1 - share) * new.parts.sampling)
+    parts: Parts = replace(old.parts * share + new.parts * (1 - share), sampling=sampling)
+    if parts.total >= new.half_width:
+        return later
+    value = share * old.value + (1 - share) * new.value
+    allowed = math.inf if new.status == "converged" else tolerance.at(value, abs(value))[0]
+    return replace(later, estimate=Estimate.around(value, parts, allowed, new.note))
+
+
+def _worse(one: Solution, other: Solution) -> bool:
+    """Whether one's error over the region may be the larger."""
+    first, second = ((each.region_error and each.region_error.value.high) or math.inf for each in (one, other))
+    return one.estimate.status != "converged" and first > second

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
+from backtilt.errors import InputError
 from backtilt.pde.problem import PDE
 
 _MAX_DEGREE = 16
@@ -65,13 +66,14 @@ class Form:
 
 @dataclass(frozen=True)
 class Structure:
-    """The forms of a problem's driver (discount included), data and forward step.
+    """The forms of a problem's driver (discount included), data, boundary data and forward step.
 
     `curvature` is c when the driver is proved to be f₀(t, x) + b(t, x)·z + (c/2)|z|² with c ≠ 0.
     """
 
     driver: Form
     data: Form
+    boundary: Form | None
     process: Form
     curvature: float | None
 
@@ -101,8 +103,9 @@ class Structure:
 
     @property
     def jumps_inside(self) -> bool:
-        """Whether the driver or the process may jump in anything but time."""
-        return bool((self.driver.jumps | self.process.jumps) - {"t"})
+        """Whether the driver or the process may jump in anything but time; with a boundary, whether any data may."""
+        stopped = self.boundary is not None and bool(self.boundary.jumps | self.data.jumps)
+        return stopped or bool((self.driver.jumps | self.process.jumps) - {"t"})
 
 
 @jax.enable_x64(True)
@@ -116,7 +119,18 @@ def analyse(problem: PDE) -> Structure:
         and max(term.z for term in driver.terms) == 2
         and not any(term.varies for term in driver.terms if term.z == 2)
     )
-    return Structure(driver, trace(problem.g, x=x), step, _curvature(problem) if quadratic else None)
+    boundary = problem.wall and trace(problem.b, t=t, x=x)
+    if problem.wall and trace(problem.wall.levels, x=x).jumps:
+        raise InputError(
+            "inside",
+            "may jump, so its size does not tell how near the boundary is. Write a continuous function, with maximum "
+            "for an intersection and minimum for a union.",
+        )
+    for key, form in {"driver": driver, "boundary": boundary, "process": step}.items():
+        if problem.steady and form and "t" in form.uses:
+            key = "discount" if key == "driver" and not problem.driver.takes("t") else key
+            raise InputError(key, "depends on t, but nothing may when the horizon is inf. Give a finite horizon.")
+    return Structure(driver, trace(problem.g, x=x), boundary, step, _curvature(problem) if quadratic else None)
 
 
 def _curvature(problem: PDE) -> float | None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from backtilt.pde.findings import Checkpoint
 from backtilt.pde.run import Run
-from backtilt.pde.solution import Checkpoint
 
 _CHECKPOINT_EVERY = 20
 _LEAST_SECONDS = 4.0  # however short the limit: an untrained network gives no estimate at all

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 
 from backtilt.errors import InputError
-from backtilt.pde.run import Program, Run
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Run
 from backtilt.samplers.target import Bounded, Target, scalar_function
 
 #: The potentials and the gradients at points, one a row.

@@ -7,7 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from backtilt.estimate import Estimate
 from backtilt.pde.deep.trainer import MAX_WIDTH, Trainer
+from backtilt.pde.deep.whole import WholePlan
 from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.estimator.paths import RATIO
 from backtilt.pde.estimator.sampler import Sampler
@@ -27,7 +29,10 @@ class Deep:
     name: ClassVar[str] = "deep"
 
     def solve(self, study: Study) -> None:
-        self.estimate(study).finish()
+        if study.posed.region:
+            WholePlan(study).follow()
+        else:
+            self.estimate(study).finish()
 
     def estimate(self, study: Study) -> Sampler:
         """The value alone."""
@@ -52,7 +57,7 @@ class Plan:
         self.sampler = self._sampler(trainer.cells // (1 if stiff else RATIO))
 
     def follow(self) -> Sampler:
-        while self.sampler.report().status != "converged":
+        while self._report().status != "converged":
             sampler, trainer = self.sampler, self.trainer
             self._forecast()
             if self._should_train():
@@ -63,6 +68,10 @@ class Plan:
             elif not sampler.improve():
                 break
         return self.sampler
+
+    def _report(self) -> Estimate:
+        self.run.surface = self.trainer.surface
+        return self.sampler.report()
 
     def _forecast(self) -> None:
         """Training may save most of the paths, or cure a failed check, so what it has cost so far counts too."""
@@ -117,7 +126,7 @@ class Plan:
         kept.cells, kept.rate = min(2 * trainer.cells, trainer.max_cells), trainer.rate / 2
         if before.doubt is Doubt.NOT_FINITE:
             kept.reset()
-        self.trainer = kept
+        self.trainer, self.run.training = kept, self.run.training and kept.state
 
     def _escalate(self, coarsest: int) -> None:
         """Train on finer steps if the estimate needs them, or if training has stalled and a finer grid behaves

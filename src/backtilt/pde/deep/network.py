@@ -1,12 +1,13 @@
 """One small network for all times, that gives u, z and the curvature of u.
 
 It sees the state through a few features: learned projections (ridges), two weighted sums of squares, g itself,
-and a soft maximum where the data hang on one coordinate at a time. Its z and curvature are combinations of
-those features' own derivatives, so the cost is linear in the dimension.
+a soft maximum where the data hang on one coordinate at a time, and the nearness of a boundary. Its z and curvature
+are combinations of those features' own derivatives, so the cost is linear in the dimension.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +26,8 @@ Parameters = dict[str, Any]
 _DIRECTIONS = 16
 _FEATURES = 8
 _OUTPUTS = 10
+_FLOOR = 1e-6
+erf = np.vectorize(math.erf)
 
 
 class Frame(NamedTuple):
@@ -33,6 +36,10 @@ class Frame(NamedTuple):
     A network that serves many values of c carries the present one as `tilt`, so that no program depends on it.
     `bending` scales its curvature: at 0, a tilt changes the drift alone. `push` softly bounds |c z|, so that a path
     which strays from what was learned is not thrown to infinity.
+
+    `filled` is the mean square of the scaled states, where they do not simply spread from one point. `span` is the
+    paths' lifetime; `near` and `far` are each face's two units of depth, and `deepest` the log of the most of the
+    second feature that they give.
     """
 
     centre: Any
@@ -50,6 +57,11 @@ class Frame(NamedTuple):
     tilt: Any = None
     bending: Any = None
     push: Any = None
+    filled: Any = None
+    span: Any = None
+    near: Any = None
+    far: Any = None
+    deepest: Any = None
 
 
 class Weights(NamedTuple):
@@ -57,11 +69,40 @@ class Weights(NamedTuple):
     parameters: Parameters
 
 
+def packed(weights: Weights) -> dict[str, Any]:
+    frame, parameters = jax.device_get(weights)
+    return {"frame": frame._asdict(), "parameters": parameters}
+
+
+def unpacked(saved: dict[str, Any]) -> Weights:
+    return Weights(Frame(**saved["frame"]), saved["parameters"])
+
+
 def _or(value: Any, fallback: Any) -> Any:
     return np.where(value > 0, value, fallback)
 
 
-def measure(pilot: Pilot, horizon: float, rng: np.random.Generator) -> Frame:
+def measure(pilot: Pilot, problem: PDE, rng: np.random.Generator) -> Frame:
+    if problem.steady:  # nothing depends on time, and most paths last for only the first few knots
+        paths = np.arange(pilot.values.shape[1])
+        states, values = (np.stack([part[1 + paths % 3, paths]] * KNOTS) for part in (pilot.states, pilot.values))
+        pilot = replace(pilot, states=states, values=values)
+    frame = _scales(pilot, problem.horizon, rng)
+    if problem.region or problem.lifetime:
+        frame = frame._replace(filled=np.mean(pilot.states.var(axis=1) / pilot.scale**2, axis=1))
+    if problem.lifetime:
+        frame = frame._replace(span=problem.lifetime.span)
+    if pilot.edges is None:
+        return frame
+    depths = np.maximum(-pilot.edges.levels, 0)
+    far = 1.5 * _or(np.quantile(depths, 0.98, axis=0), 1)
+    deepest = np.log(erf(depths / far) + _FLOOR).sum(axis=1).max()
+    return frame._replace(
+        near=np.maximum(pilot.edges.units * math.sqrt(2 * frame.span), 1e-3 * far), far=far, deepest=deepest
+    )
+
+
+def _scales(pilot: Pilot, horizon: float, rng: np.random.Generator) -> Frame:
     centre, level = pilot.states.mean(axis=1), pilot.values.mean(axis=1)
     scale, spread = pilot.scale, pilot.values.std(axis=1)
     # Between knots the level is a straight line, and the network must be able to bend it.
@@ -117,7 +158,7 @@ def _sharpness(pilot: Pilot, points: np.ndarray) -> np.ndarray:
 def initialise(frame: Frame, width: int, rng: np.random.Generator) -> Parameters:
     """A network that gives the pilot's level and z = 0. A layer's first row is its bias."""
     dim, normal = len(frame.scale), rng.standard_normal
-    return {
+    parameters = {
         "mix": normal((width, len(frame.basis))) * frame.importance,
         "ridges": np.zeros((width, dim)),
         "coordinates": np.zeros((3, dim)),
@@ -125,7 +166,12 @@ def initialise(frame: Frame, width: int, rng: np.random.Generator) -> Parameters
         "second": normal((width + 1, width)) / np.sqrt(width),
         "third": normal((width + 1, width)) / np.sqrt(width),
         "head": np.zeros((width + 1, _OUTPUTS + 2 * width)),  # then a slope and a bend for each ridge in turn
-    } | ({"temperature": np.zeros((1, 2))} if frame.sharpness else {})
+    }
+    if frame.sharpness:
+        parameters["temperature"] = np.zeros((1, 2))
+    if frame.near is not None:
+        parameters |= {"from_walls": 0.5 * normal((2, width)), "to_walls": np.zeros((width + 1, 4))}
+    return parameters
 
 
 def widen(weights: Weights, rng: np.random.Generator) -> Weights:
@@ -150,8 +196,9 @@ class Network:
 
     def __call__(self, weights: Weights, t: Array, state: Array) -> Local:
         frame, p = weights
-        elapsed = t / self.problem.horizon
-        left, dim = jnp.maximum(1 - elapsed, 0), state.size
+        steady, dim = self.problem.steady, state.size
+        elapsed = jnp.full_like(t, 0.5) if steady else t / self.problem.horizon
+        left, duration = jnp.maximum(1 - elapsed, 0), frame.span if steady else self.problem.horizon
         offset = state - frame.centre[0] - interpolate(frame.centre - frame.centre[0], elapsed)
         x = offset / frame.scale
         ridges = p["mix"] @ frame.basis + p["ridges"] * (0.2 * jnp.linalg.norm(frame.basis[0]) / dim**0.5)
@@ -167,8 +214,13 @@ class Network:
                 1 - 2 * jnp.log(elapsed + frame.onset) / jnp.log(frame.onset),
             ]
         )
-        features = _compress(jnp.append(squares @ (x**2 - elapsed), jnp.stack([g, peak])))
-        hidden = jax.nn.silu(ridges @ x + clock @ p["first"][:4] + features @ p["first"][4:])
+        filled = elapsed if frame.filled is None else interpolate(frame.filled, elapsed)
+        features = _compress(jnp.append(squares @ (x**2 - filled), jnp.stack([g, peak])))
+        hidden = ridges @ x + clock @ p["first"][:4] + features @ p["first"][4:]
+        if frame.near is not None:
+            walls, pull = self._walls(frame, 0.1 if steady else jnp.minimum(left * duration / frame.span, 1), state)
+            hidden = hidden + (2 * walls - 1) @ p["from_walls"]
+        hidden = jax.nn.silu(hidden)
         for name in ("second", "third"):
             hidden = hidden + jax.nn.silu(p[name][0] + hidden @ p[name][1:])
         out, per_ridge = jnp.split(p["head"][0] + hidden @ p["head"][1:] / 4, [_OUTPUTS])
@@ -177,18 +229,39 @@ class Network:
         spread = interpolate(frame.spread, elapsed)
         slope = slopes @ ridges / 4 + 2 * x * (out[1] * squares[0] + out[2] * squares[1])
         slope = slope + out[3] * g_slope + out[4] * leaders
+        value = out[0]
+        if frame.near is not None:
+            sizes, pulls = (p["to_walls"][0] + hidden @ p["to_walls"][1:] / 4).reshape(2, 2)
+            value = value + sizes @ (walls - np.float32([1, 0.5]))
+            slope = slope + pull(sizes + pulls)[0] * frame.scale
         diagonal = 2 * (out[5] * squares[0] + out[6] * squares[1]) + out[7] * g_slope + out[8] * leaders
         bent = spread if frame.bending is None else spread * frame.bending
         curvature = Curvature(
             diagonal * (bent / frame.scale**2),
             ridges / frame.scale,
             bends * (bent / 4),
-            out[9] * (bent / self.problem.horizon),
+            out[9] * (bent / duration),
         )
         z = self.problem.process.volatility_at(t, state).to_z(slope * (spread / frame.scale))
         if frame.push is not None:
             z = z * jax.lax.rsqrt(jnp.sqrt(1 + (frame.tilt**2 * (z @ z) / frame.push**2) ** 2))
-        return Local(interpolate(frame.level, elapsed) + spread * out[0], z, curvature, frame.tilt)
+        return Local(interpolate(frame.level, elapsed) + spread * value, z, curvature, frame.tilt)
+
+    def saved(self, weights: Weights) -> dict[str, Any]:
+        return {"kind": "deep", "weights": packed(weights)}
+
+    def _walls(self, frame: Frame, left: Any, state: Array) -> tuple[Array, Callable[[Array], tuple]]:
+        """The chance of staying inside for the time `left`, were the faces flat, and a much broader feature that is 0
+        on them too; and the slope of any combination of the two."""
+
+        def features(state: Array) -> Array:
+            assert self.problem.wall is not None
+            units = jnp.stack([frame.near * jnp.sqrt(left + 0.002), frame.far])
+            depths = jnp.maximum(-self.problem.wall.levels(guarded(state)), 0) / units
+            logs = jnp.log(jax.lax.erf(depths) + _FLOOR).sum(axis=1) - jnp.stack([0, frame.deepest])
+            return jnp.exp(jnp.minimum(logs, 1))
+
+        return jax.vjp(features, state)
 
     def _data(self, frame: Frame, state: Array) -> tuple[Array, Array]:
         """g and its softly bounded slope, as features. A g that may jump would make the network jump."""

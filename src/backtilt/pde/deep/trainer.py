@@ -12,12 +12,17 @@ from jax import Array
 
 from backtilt.pde.deep import optimiser
 from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, interpolate, measure, widen
-from backtilt.pde.estimator.paths import Precision, Simulator, skew
+from backtilt.pde.estimator.cloud import Cloud
+from backtilt.pde.estimator.paths import Precision, Simulator
 from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.plain import KNOTS
-from backtilt.pde.estimator.scheme import Node, Tilt, choose_scheme, lagged
+from backtilt.pde.estimator.scheme import Exit, Node, Tilt, Visit, choose_scheme, lagged
+from backtilt.pde.estimator.surface import NetworkSurface
+from backtilt.pde.estimator.times import grid, skew
+from backtilt.pde.findings import Training
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run, Unsolvable
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Run, Unsolvable
 from backtilt.pde.structure import Structure
 from backtilt.pde.training import StageClock, descend
 
@@ -26,6 +31,7 @@ _MAX_CELLS = 384
 _MINIBATCH = 128
 FIRST_STAGE, _FIRST_WIDTH = 128, 32
 _RATE = 0.03
+_STEADY_SPANS = 2.0
 
 
 class _Steps(NamedTuple):
@@ -36,6 +42,11 @@ class _Steps(NamedTuple):
     noise: Array
     half: Array
     source: Array
+    exit: Exit | None
+
+    @classmethod
+    def of(cls, visit: Visit) -> "_Steps":
+        return cls(*(getattr(visit, name) for name in cls._fields))
 
 
 class _Watch:
@@ -63,12 +74,13 @@ class Trainer:
     """Fits the network to the values of its own paths, which is Newton's method on the equation.
 
     If `aimed`, the driver has no u or z in it, and `aim` adds (c/2)|z|² for any c, with nothing compiled again.
+    Otherwise it starts from the run's `training`, if there is any, and keeps that up to date.
     """
 
     def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run, *, aimed: bool = False) -> None:
         self.run, self._decay, self._spread, self._aimed = run, pilot.decay, pilot.spread, aimed
         rng = run.generator()
-        frame = measure(pilot, problem.horizon, rng)
+        frame = measure(pilot, problem, rng)
         self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
         if aimed:
@@ -85,12 +97,25 @@ class Trainer:
         self._moments: dict[str, optimiser.Moments] | None
         self.rate = self._rate_for(pilot.curvature)
         self.pace = math.inf  # seconds for a unit of work
-        self.rebuild(pilot.dtype)
+        self._invertible, self._cloud, dtype = pilot.invertible, None, pilot.dtype
+        if run.training and not aimed:
+            self.weights, self.cells, self.iterations, self.rate = vars(run.training).values()
+            dtype = np.float64 if self.weights.frame.scale.dtype == np.float64 else dtype
+        self.rebuild(dtype)
         if self.cells > min(4 * self.simulator.max_cells, 1600):
             raise Unsolvable(
                 f"the forward process is so stiff that training would need {self.cells} steps, more than fit in "
                 "memory. Use an ornstein-uhlenbeck process if it is one, or shorten the horizon."
             )
+
+    @property
+    def state(self) -> Training:
+        return Training(self.weights, self.cells, self.iterations, self.rate)
+
+    @property
+    def surface(self) -> NetworkSurface:
+        """The network as the last stage left it."""
+        return NetworkSurface(self.scheme.problem, self.network, self.weights, self._cloud, self._invertible)
 
     def _rate_for(self, curvature: float) -> float:
         """An error in z feeds back through the paths that it steers, the more so the stronger the driver."""
@@ -98,7 +123,7 @@ class Trainer:
 
     def aim(self, c: float, entropy: float) -> None:
         """`entropy` is about that of the tilt, which a steady push of √(2·entropy/T) would spend."""
-        push = (6 + 3 * math.sqrt(2 * max(entropy, 0))) / math.sqrt(self.scheme.problem.horizon)
+        push = (6 + 3 * math.sqrt(2 * max(entropy, 0))) / math.sqrt(self.scheme.problem.span)
         frame = self.weights.frame._replace(tilt=self._placed(c), push=self._placed(push))
         self.weights, self.rate = self.weights._replace(frame=frame), self._rate_for(c)
 
@@ -146,12 +171,12 @@ class Trainer:
     def train(self, seconds: float) -> None:
         """One stage, in which the learning rate rises and falls to nearly nothing. It ends early after
         `seconds`, not counting compilation."""
-        simulator, nodes = self.simulator, self.simulator.grid(self.cells)
+        simulator, problem = self.simulator, self.scheme.problem
         parts = simulator.size // _MINIBATCH
         if self._moments is None:
             self._moments, self._bases = self._placed(optimiser.start(jax.device_get(self.weights.parameters)))
             self._count = 0
-            self.run.submit(self._warm, nodes)
+            self.run.submit(self._warm)
         watch = _Watch((self.weights, self._moments, self._bases))
         checkpoints = len(self.run.history)
         clock = StageClock(self.run, seconds)
@@ -166,9 +191,10 @@ class Trainer:
             weights = self.weights
 
             def simulate() -> tuple:
-                (batch,) = simulator.walk(weights, [nodes], rng, taped=True)
-                visits = [_Steps(*(getattr(entry.visit, name) for name in _Steps._fields)) for entry in batch.tape]
-                return self._stack(visits), batch.g.astype(self.dtype), nodes.astype(self.dtype)
+                start, nodes = self._outset(rng)
+                (batch,) = simulator.walk(weights, [nodes], rng, start=start, taped=True)
+                end = batch.end if problem.steady else batch.g.astype(self.dtype)
+                return self._stack([_Steps.of(entry.visit) for entry in batch.tape]), end, nodes.astype(self.dtype)
 
             return simulate
 
@@ -184,35 +210,74 @@ class Trainer:
             self.weights = Weights(self.weights.frame, parameters)
             if (earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))) is not None:
                 (self.weights, self._moments, self._bases), self.rate = earlier, self.rate / 2
+            if not self._aimed:
+                self.run.training, latest[:] = self.state, batch
             return loss, value
 
+        latest: list[Any] = []
         self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, clock=clock)
+        if latest:
+            self._cloud = self._where(latest[0].state, latest[2])
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
         if last.iteration > first.iteration:
             self.pace = (
                 (last.seconds - first.seconds) / (last.iteration - first.iteration) * self.iterations / self.work
             )
 
-    def _warm(self, nodes: np.ndarray) -> None:
+    def _outset(self, rng: np.random.Generator) -> tuple[np.ndarray | None, np.ndarray]:
+        """A batch's starting states, if not x0, and its grid.
+
+        Paths pass through late times anyway, so more of them start early. A few start at x0.
+        """
+        problem, size = self.scheme.problem, self.simulator.size
+        start, begins = None, np.zeros(())
+        if problem.region:
+            start = problem.starts(size, lambda: rng).astype(self.dtype)
+            begins = (
+                np.maximum(rng.uniform(-0.15, 1, size), 0) ** 1.5 * (problem.horizon * 0.9999) * (not problem.steady)
+            )
+            start[::_MINIBATCH], begins[::_MINIBATCH] = self.simulator.start[0], 0
+        if problem.steady:  # a path that leaves starts again, and the network stands in for what follows the end
+            return start, grid(begins, _STEADY_SPANS * problem.span, self.cells, graded=False)
+        return start, self.simulator.grid(self.cells, begins)
+
+    def _where(self, states: Array, nodes: np.ndarray) -> Cloud | None:
+        """What has been learned, from a batch; None for a region whose shape says it."""
+        region, frame = self.scheme.problem.region, jax.device_get(self.weights.frame)
+        directions, points = np.asarray(frame.basis / frame.scale, float), np.asarray(states)
+        if region and region.shape:
+            return None
+        if region:
+            return Cloud.of(np.zeros(1), [region.states(self.run.generator(), 8 * self.simulator.size)], directions)
+        if self.scheme.problem.steady:
+            return Cloud.of(np.zeros(1), [points.reshape(-1, points.shape[-1])], directions)
+        return Cloud.of(nodes[:, 0], points, directions)
+
+    def _warm(self) -> None:
         """Compile the gradient step beside the simulator's programs, from a batch of the right shape."""
-        simulator, process = self.simulator, self.scheme.problem.process
+        simulator, problem, nodes = self.simulator, self.scheme.problem, self._outset(np.random.default_rng(0))[1]
 
         def zeros(*shape: int) -> Any:
             return np.zeros((len(nodes), simulator.size, *shape), self.dtype)
 
-        lag = zeros(process.noises) if "x" in self.scheme.structure.driver.uses else None
-        steps = _Steps(zeros(process.dim), lag, zeros(process.noises), zeros(), zeros())
-        batch = steps, zeros()[0], nodes.astype(self.dtype)
+        noise = zeros(problem.process.noises)
+        way_out = problem.wall and Exit(zeros(), zeros(), zeros(), noise, zeros(), zeros() > 0)
+        lag = noise if "x" in self.scheme.structure.driver.uses else None
+        steps = _Steps(zeros(problem.dim), lag, noise, zeros(), zeros(), way_out)
+        batch = steps, (steps.state if problem.steady else steps.half)[0], nodes.astype(self.dtype)
         self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
         if not self._aimed:  # whose gradient is never asked for
             simulator.warm(self.weights)
 
     def _descend(self, weights: Weights, moments: dict, bases: dict, batch: tuple, settings: Array) -> tuple:
         part, rate, count = settings
-        visits, g, nodes = batch
-        take = lambda array: jax.lax.dynamic_slice_in_dim(array, part.astype(int) * _MINIBATCH, _MINIBATCH, 1)
-        visits, g = jax.tree.map(take, visits), take(g[None])[0]
-        objective = lambda parameters: self._loss(Weights(weights.frame, parameters), visits, g, Node(*nodes.T))
+        visits, end, nodes = batch
+        take = lambda array, axis=1: jax.lax.dynamic_slice_in_dim(
+            array, part.astype(int) * _MINIBATCH, _MINIBATCH, axis
+        )
+        visits, end, nodes = jax.tree.map(take, visits), take(end, 0), take(nodes, 2) if nodes.ndim == 3 else nodes
+        nodes = Node(*jnp.moveaxis(nodes, 1, 0))
+        objective = lambda parameters: self._loss(Weights(weights.frame, parameters), visits, end, nodes)
         (loss, value), gradients = jax.value_and_grad(objective, has_aux=True)(weights.parameters)
         norm = optax.tree.norm(gradients)
         parameters: Parameters = {}
@@ -222,30 +287,32 @@ class Trainer:
             parameters[name] = weights.parameters[name] - rate * direction
         return parameters, moments, loss, value
 
-    def _loss(self, weights: Weights, visits: _Steps, g: Array, nodes: Node) -> tuple[Array, Array]:
+    def _loss(self, weights: Weights, visits: _Steps, end: Array, nodes: Node) -> tuple[Array, Array]:
         """The squared gap between the network's u and each path's value from there on, and its u at x0.
 
         The paths and the linearisation are data. Farther ahead than about half the horizon, the network's
-        own u stands in for the path's, which keeps the noise of distant steps out of the gradient.
+        own u stands in for the path's, which keeps the noise of distant steps out of the gradient. `end` is g, or
+        the last state if the problem is steady.
         """
-        problem = self.scheme.problem
+        problem, scheme = self.scheme.problem, self.scheme
 
-        def read(node: Node, state: Array, lag: Array | None, noise: Array) -> tuple[Array, Array]:
-            local, volatility = (
-                self.network(weights, node.t, state),
-                problem.process.volatility_at(node.t, state),
-            )
-            return local.value, self.scheme.martingale(lagged(local, lag), volatility, noise, node.step)
+        def read(node: Node, visit: _Steps) -> tuple[Array, Array, Array, Array | None]:
+            local = lagged(self.network(weights, node.t, visit.state), visit.lag)
+            volatility = problem.process.volatility_at(node.t, visit.state)
+            paid = visit.exit and visit.exit.paid + scheme.refund(local, visit.exit.overshoot)
+            spread = interpolate(weights.frame.spread, node.t / problem.horizon)
+            return local.value, scheme.martingale(local, volatility, visit.noise, node.step), spread, paid
 
-        values, martingales = jax.vmap(jax.vmap(read, (None, 0, 0, 0)))(nodes, visits.state, visits.lag, visits.noise)
+        values, martingales, spreads, paid = jax.vmap(jax.vmap(read, (0 if problem.region else None, 0)))(nodes, visits)
+        if problem.steady:
+            end = jax.lax.stop_gradient(jax.vmap(lambda state: self.network(weights, 0 * state[0], state).value)(end))
 
         def back(y: Array, row: tuple) -> tuple[Array, Array]:
-            value, martingale, half, source, keep = row
-            y = half * y - martingale + source
+            value, martingale, half, source, keep, paid, taken = row
+            y = half * (y if paid is None else jnp.where(taken, paid, y)) - martingale + source
             return half * (keep * y + (1 - keep) * value) + source, y
 
-        keep = jnp.exp(-2 * nodes.cell / problem.horizon)
-        rows = jax.lax.stop_gradient(values), martingales, visits.half, visits.source, keep
-        spread = jax.vmap(interpolate, (None, 0))(weights.frame.spread, nodes.t / problem.horizon)
-        gaps = (jax.lax.scan(back, g, rows, reverse=True)[1] - values) / spread[:, None]
+        keep, taken = jnp.exp(-2 * nodes.cell / problem.span), visits.exit and visits.exit.taken
+        rows = jax.lax.stop_gradient(values), martingales, visits.half, visits.source, keep, paid, taken
+        gaps = (jax.lax.scan(back, end, rows, reverse=True)[1] - values) / spreads
         return jnp.mean(gaps**2), values[0, 0]

@@ -42,6 +42,10 @@ class Doubt(Enum):
         "the residuals are heavy-tailed: a few rare paths decide the answer, and the mean may be infinite. "
         "Cap the payoff, lower the volatility or shorten the horizon."
     )
+    CUT = (
+        "the paths have much of their weight left where the infinite horizon was cut, so the solution may be infinite "
+        "or not unique. Raise the time limit, shrink the domain or add a discount."
+    )
     STEEP = (
         "the driver is too steep in u or z for Picard's iteration: rare paths could grow to decide the answer while "
         "the first levels look small. Use the deep method, or shorten the horizon."
@@ -56,34 +60,56 @@ class Doubt(Enum):
 RARE = (Doubt.UNREACHED, Doubt.ELSEWHERE, Doubt.TAIL)
 
 
+def _widened(limits: tuple[float, float], values: np.ndarray) -> tuple[float, float]:
+    return values.min(initial=limits[0]), values.max(initial=limits[1])
+
+
 class Reach:
     """Where the paths have been, and what that leaves in doubt.
 
     Attributes:
         extremes: the least and the greatest payoff.
         ends: where some of the last paths ended.
-        varied_g, varied_payoff: whether any two paths have differed.
+        varied_payoff: whether any two paths have differed.
     """
 
     def __init__(self, scout: Scout) -> None:
         self._scout, self.extremes, self.ends = scout, (math.inf, -math.inf), np.zeros(0)
-        self.varied_g = self.varied_payoff = False
+        self._finals = self._exits = self.extremes
+        self.varied_payoff = False
 
-    def add(self, payoffs: np.ndarray, g: np.ndarray, ends: np.ndarray, varied: bool) -> None:
-        self.extremes = min(self.extremes[0], payoffs.min()), max(self.extremes[1], payoffs.max())
-        self.ends = ends[:1024]
-        self.varied_g |= bool(np.ptp(g) != 0)
+    def add(
+        self, payoffs: np.ndarray, g: np.ndarray, ends: np.ndarray, varied: bool, data: np.ndarray | None = None
+    ) -> None:
+        """`data` are the boundary values of the paths that left their domain, and NaN for the others."""
+        self.extremes, self.ends = _widened(self.extremes, payoffs), ends[:1024]
+        self._finals = _widened(self._finals, g if data is None else g[np.isnan(data)])
+        if data is not None:
+            self._exits = _widened(self._exits, data[~np.isnan(data)])
         self.varied_payoff |= varied
+
+    @property
+    def _unseen(self) -> float | None:
+        """How far from all that paths have been paid the data go; None if nothing suggests that they do."""
+        pilot, structure, finals, exits = self._scout.pilot, self._scout.structure, self._finals, self._exits
+        gaps = [] if pilot.reach is None or finals[0] < finals[1] else [pilot.reach]
+        if pilot.edges is not None and structure.boundary is not None:
+            if not exits[0] < exits[1]:
+                gap = np.abs(pilot.edges.data - (exits[0] if exits[0] == exits[1] else finals[0])).max(initial=0)
+                gap *= gap > 1e-6 * np.abs(pilot.edges.data).max(initial=0)  # or it is rounding
+                gaps += [gap] if gap or structure.boundary.uses else []
+            if finals[0] > finals[1] and not self._scout.cut and (gap := np.abs(pilot.end.g - exits[0]).max()):
+                gaps.append(gap)
+        return float(max(gaps)) if gaps else None
 
     def unreached(self, paths: int) -> float:
         """What a payoff could add that n paths all missed: its chance is under 3/n."""
-        reach = self._scout.pilot.reach
-        return 0.0 if reach is None or self.varied_g else 3 * reach / paths
+        return 3 * (self._unseen or 0.0) / paths
 
     def doubt(self, value: float, matters: float, paths: int, tallies: Iterable[TailTally]) -> Doubt | None:
         """One of the `RARE` doubts, if what the paths have missed could move the value by what `matters`."""
         pilot = self._scout.pilot
-        if pilot.reach is not None and not self.varied_g and not self.unreached(paths) < abs(value):
+        if self._unseen is not None and not self.unreached(paths) < abs(value):
             return Doubt.UNREACHED
         if pilot.flat_source and not self.varied_payoff:
             return Doubt.UNREACHED

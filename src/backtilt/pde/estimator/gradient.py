@@ -11,8 +11,8 @@ from backtilt.estimate import QUANTILE
 from backtilt.pde.estimator.paths import RATIO, Batch, Simulator
 from backtilt.pde.estimator.scheme import Tilt
 from backtilt.pde.estimator.scout import Scout
+from backtilt.pde.findings import GradientEstimate
 from backtilt.pde.problem import PDE
-from backtilt.pde.solution import GradientEstimate
 from backtilt.tally import Tally
 
 _GOAL, FAIR = 0.005, 0.012  # relative standard errors: worth a little work, and worth a lot
@@ -39,14 +39,17 @@ class Differentiator:
     weights: Any
     route: Route
 
-    def grid(self, start: float, cells: int) -> np.ndarray:
+    def grid(self, start: Any, cells: int) -> np.ndarray:
         return self.simulator.grid(cells, start, graded=self.route is not Route.SCORE)
 
-    def __call__(self, batch: Batch) -> np.ndarray:
+    def unweighted(self, batch: Batch) -> np.ndarray:
+        """Under a tilt, each of these counts as its path does."""
         if self.route is Route.SCORE:
-            samples = self.simulator.score(batch)
-        else:
-            samples = self.simulator.differentiate(self.weights, batch, responsive=self.route is Route.PATHWISE)
+            return self.simulator.score(self.weights, batch)
+        return self.simulator.differentiate(self.weights, batch, responsive=self.route is Route.PATHWISE)
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        samples = self.unweighted(batch)
         if not isinstance(scheme := self.simulator.scheme, Tilt):
             return samples
         weights = np.exp(scheme.c * batch.value - np.max(scheme.c * batch.value))[:, None]
@@ -93,7 +96,7 @@ def estimate_gradient(
     `scale` is each coordinate's unit, and `budget` the work that is a lot, in steps of one path.
     """
     simulator = differentiator.simulator
-    order, caution = simulator.problem.process.order, 1 / 4
+    order, caution = simulator.problem.order, 1 / 4
     if simulator.scheme.structure.jumps_inside:  # a jump near the start makes convergence slow and uneven
         order, caution, cells = 1, 1 / 2, max(cells, min(12, simulator.max_cells // RATIO))
     run, gain, work = simulator.run, 1 / (RATIO**order - 1), 0.0

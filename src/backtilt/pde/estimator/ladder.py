@@ -39,16 +39,18 @@ class Ladder:
         deviations: the standard deviation of one sample, on each grid.
         carriers: the share of paths whose weight is about the mean or more.
         spread: the same without the network's help.
+        left: the paths' weight where an infinite horizon is cut.
     """
 
     def __init__(self, simulator: Simulator, weights: Any, cells: int, scout: Scout) -> None:
         self.simulator, self.weights, self.cells, self.c = simulator, weights, cells, scout.tilt
         problem, replicates = simulator.problem, simulator.replicates
-        self.order = problem.process.order
+        self.order = problem.order
         levels = [1] if simulator.exact else [0, 1, 2]
         self.grids = [simulator.grid(cells * RATIO**level) for level in levels]
         self.correction, self.base = TailTally(replicates=replicates), TailTally(replicates=replicates)
         self.changes, self.size, self.reach, self.work = Tally(replicates=replicates), Tally(), Reach(scout), 0.0
+        self.left, self._origin = Tally(), math.nan
         first = max(_FIRST_PATHS // simulator.size // (1 if problem.process.dim <= 256 else 2), 2)
         self._plan(self._walk(self.grids, first))  # these paths choose the weights below, so they do not count
         self.climb(first)
@@ -61,9 +63,14 @@ class Ladder:
         self.work += len(rounds) * self.simulator.size * sum(map(len, grids))
         gather = lambda name: np.hstack([[getattr(batch, name) for batch in batches] for batches in rounds]).T
         payoffs = gather("payoff")
-        self.reach.add(payoffs, gather("g"), np.asarray(rounds[0][-1].end), bool(np.ptp(payoffs, axis=0).any()))
+        last, martingales = rounds[0][-1], gather("martingale")
+        data = None if last.datum is None else gather("datum")
+        self.reach.add(payoffs, gather("g"), np.asarray(last.end), bool(np.ptp(payoffs, axis=0).any()), data)
         self.size.add(gather("size")[:, -1])
-        return payoffs, gather("martingale")
+        # On a coarser grid the last steps are so long that too many paths survive them.
+        if last.left is not None and len(grids) == len(self.grids) and not math.isnan(self._origin):
+            self.left.add(gather("left")[:, -1] * np.exp(self.c * ((payoffs - martingales)[:, -1] - self._origin)))
+        return payoffs, martingales
 
     def _controlled(self, payoffs: np.ndarray, martingales: np.ndarray, trust: np.ndarray) -> np.ndarray:
         if self.c:

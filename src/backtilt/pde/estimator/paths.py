@@ -1,10 +1,10 @@
-"""Batches of paths: time grids, noise, and the loops over compiled steps.
+"""Batches of paths: noise, and the loops over compiled steps.
 
 The loops are in Python, so one compiled step serves every grid, every starting point and every use.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,8 +15,10 @@ from jax import Array
 
 from backtilt.models.functions import guarded
 from backtilt.pde.estimator.scheme import Node, Scheme, Tilt, Visit, linearise
+from backtilt.pde.estimator.times import grid
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Run
 from backtilt.pde.structure import Structure
 from backtilt.tally import Tally
 
@@ -65,26 +67,6 @@ def normals(seed: Array, shape: tuple[int, ...], dtype: Precision) -> Array:
     return jax.random.normal(jax.random.wrap_key_data(seed, impl="threefry2x32"), shape, dtype)
 
 
-def skew(decay: float) -> float:
-    """The logarithm of the ratio of a grid's last cell to its first, for a total decay of e^−decay."""
-    return math.log(max(decay / 2, 1))
-
-
-def grid(start: float, end: float, cells: int, *, graded: bool = True, decay: float = 0.0) -> np.ndarray:
-    """The fields of a `Node` in each row: `start`, then the middle of each cell.
-
-    Graded cells are finer at both ends, where the data and the starting point make things sharp. Under a strong
-    `decay` only the first stretch counts, so cells grow geometrically.
-    """
-    even = np.arange(2 * cells + 1) / (2 * cells)
-    share = 0.25 * even + 0.75 * even**2 * (3 - 2 * even) if graded else even
-    if rate := skew(decay * (end - start)):
-        share = np.expm1(rate * share) / np.expm1(rate)
-    times = start + (end - start) * share
-    edges, t = times[::2], np.append(start, times[1::2])
-    return np.stack([t, np.append(start, edges[:-1]), np.append(0, np.diff(edges)), np.diff(t, append=end)], 1)
-
-
 class Look(NamedTuple):
     """The problem's functions and their slopes at a batch of points."""
 
@@ -110,6 +92,21 @@ def looker(problem: PDE, structure: Structure) -> Program:
     return Program(jax.vmap(look, (None, 0, 0, 0)))
 
 
+class Walker(NamedTuple):
+    """A path so far. It leaves its domain once its hazards add up to `slack`; `datum` is then the boundary value.
+
+    After that its growth is 0, and it goes on from inside as a ghost, from which a network can still learn.
+    """
+
+    state: Any
+    growth: Any
+    payoff: Any
+    martingale: Any
+    size: Any
+    slack: Any = None
+    datum: Any = None
+
+
 class Entry(NamedTuple):
     """A node as a batch met it. `growth` is the factor that the paths had gathered before."""
 
@@ -122,7 +119,11 @@ class Entry(NamedTuple):
 
 @dataclass
 class Batch:
-    """Finished paths. A sample of u is `payoff − martingale`; `size` is the payoff without its cancellations."""
+    """Finished paths. A sample of u is `payoff − martingale`; `size` is the payoff without its cancellations.
+
+    `datum` is the boundary value that a path left at, or else NaN. `left` is its weight where an infinite horizon
+    is cut. Each is None where it cannot apply.
+    """
 
     payoff: np.ndarray
     martingale: np.ndarray
@@ -131,6 +132,8 @@ class Batch:
     g_slope: Array
     end: Array
     tape: list[Entry] = field(repr=False)
+    datum: np.ndarray | None = None
+    left: np.ndarray | None = None
 
     @property
     def value(self) -> np.ndarray:
@@ -138,7 +141,7 @@ class Batch:
 
 
 class Simulator:
-    """The compiled programs of one scheme at one precision."""
+    """The compiled programs of one scheme at one precision. Over a region, each path may have a grid of its own."""
 
     #: Whether a network guides the paths.
     steers = True
@@ -151,62 +154,73 @@ class Simulator:
         self.size = size or batch_size(problem)
         steady = all(term.z in (0, 2) and not term.varies for term in scheme.structure.driver.terms)
         #: Whether the time step brings no bias.
-        self.exact = isinstance(scheme, Tilt) and steady and problem.process.exact
+        self.exact = isinstance(scheme, Tilt) and steady and problem.process.exact and problem.wall is None
         self.start = np.tile(problem.process.state(problem.process.x0), (self.size, 1)).astype(dtype)
         self._no_z = np.zeros((self.size, problem.process.noises), dtype)
         #: The finest grid whose tape may be kept.
         self.max_cells = max(_TAPE_BYTES // (self.start.nbytes + self._no_z.nbytes) // 2, 12)
         self._look = looker(problem, scheme.structure)
-        self._step = Program(jax.vmap(self._advance, (None, None, 0, 0, 0)))
+        own = 1 if problem.region else None
+        self._step = Program(jax.vmap(self._advance, (None, own, 0, 0, 0, 0)))
         pull = lambda weights, node, *rest: scheme.pull(weights, Node(*node), *rest)
-        self._pull = Program(jax.vmap(pull, (None, None, 0, 0, 0, 0, None)))
-        self._score = Program(jax.vmap(lambda node, *rest: scheme.score(Node(*node), *rest), (None, 0, 0)))
+        self._pull = Program(jax.vmap(pull, (None, own, 0, 0, 0, None)))
+        score = lambda weights, node, *rest: scheme.score(weights, Node(*node), *rest)
+        self._score = Program(jax.vmap(score, (None, own, 0, 0, 0)))
+        self._faded = Program(jax.vmap(problem.faded))
         self._noise = Program(self._increments)
         to_z = lambda t, state, gradient: problem.process.volatility_at(t, state).to_z(gradient)
         self._to_z = Program(jax.vmap(to_z, (None, 0, 0)))
         self._add = Program(jnp.add)
 
     def _increments(self, seed: Array, step: Array) -> Array:
-        return jnp.sqrt(step) * normals(seed, self._no_z.shape, self.dtype)
+        return jnp.sqrt(step)[..., None] * normals(seed, self._no_z.shape, self.dtype)
 
-    def _advance(self, weights: Any, node: Array, walker: tuple, noise: Array, jitter: Array) -> tuple:
-        state, growth, payoff, martingale, size = walker
-        state, visit = self.scheme.visit(weights, Node(*node), state, noise, jitter)
-        gain, half = growth * (1 + visit.half) * visit.source, growth * visit.half
-        return (
-            state,
-            half * visit.half,
-            payoff + gain,
-            martingale + half * visit.martingale,
-            size + abs(gain),
-        ), visit
+    def _advance(
+        self, weights: Any, node: Array, walker: Walker, noise: Array, jitter: Array, fresh: tuple | None
+    ) -> tuple[Walker, Visit]:
+        """`fresh` is a ghost's slack, and where it starts again if not where it last was."""
+        state, visit = self.scheme.visit(weights, Node(*node), walker.state, noise, jitter)
+        gain, half = walker.growth * (1 + visit.half) * visit.source, walker.growth * visit.half
+        martingale, growth = walker.martingale + half * visit.martingale, half * visit.half
+        moved = Walker(state, growth, walker.payoff + gain, martingale, walker.size + abs(gain))
+        if (way_out := visit.exit) is None or fresh is None:
+            return moved, visit
+        taken = ~(way_out.hazard <= walker.slack)
+        paid, refund = (jnp.where(taken & (growth != 0), growth * part, 0) for part in (way_out.paid, way_out.refund))
+        return Walker(
+            jnp.where(taken, walker.state if fresh[1] is None else fresh[1], state),
+            jnp.where(taken, 0, growth),
+            moved.payoff + paid + refund,
+            martingale,
+            moved.size + abs(paid),
+            jnp.where(taken, fresh[0], walker.slack - way_out.hazard),
+            jnp.where(taken & jnp.isnan(walker.datum), way_out.datum, walker.datum),
+        ), visit._replace(exit=way_out._replace(taken=taken))
 
     @property
     def step_seconds(self) -> float:
         """What one step of one path takes on two ordinary cores."""
         return NUMBER_SECONDS * step_cost(self.problem, steers=self.steers)
 
-    def grid(self, cells: int, start: float = 0.0, *, graded: bool = True) -> np.ndarray:
+    def grid(self, cells: int, start: Any = 0.0, *, graded: bool = True) -> np.ndarray:
+        problem = self.problem
         if self.exact and not self.steers:
-            return np.array([[start, start, self.problem.horizon - start, self.problem.horizon - start]])
-        return grid(start, self.problem.horizon, cells, graded=graded, decay=self._decay)
+            return np.array([[start, start, problem.horizon - start, problem.horizon - start]])
+        graded &= not (problem.lifetime and problem.lifetime.cut)
+        return grid(start, problem.horizon, cells, graded=graded, decay=self._decay, lifetime=problem.lifetime)
 
-    def increments(self, rng: np.random.Generator, step: float) -> Array:
-        return self._noise(seed_from(rng), self.dtype(step))
+    def _placed(self, node: np.ndarray) -> np.ndarray:
+        shared = self.problem.region and node.ndim == 1
+        return (np.repeat(node[:, None], self.size, axis=1) if shared else node).astype(self.dtype)
+
+    def increments(self, rng: np.random.Generator, step: Any) -> Array:
+        return self._noise(seed_from(rng), np.asarray(step, self.dtype))
 
     def look(self, t: float, state: Any, u: Any, z: Any) -> Look:
         return Look.of(self._look(self.dtype(t), *(np.asarray(part, self.dtype) for part in (state, u, z))))
 
     def to_z(self, t: float, states: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         return np.asarray(self._to_z(self.dtype(t), states, gradients.astype(self.dtype)), np.float64)
-
-    def in_batches(self, function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
-        """A function of any number of rows, run on whole batches so that one program serves every count."""
-        count, rows = len(arrays[0]), np.arange(self.size)
-        padded = [np.concatenate([array, np.zeros((1, *array.shape[1:]))], dtype=self.dtype) for array in arrays]
-        starts = range(0, count + 1, self.size)
-        chunks = [function(*(array.take(start + rows, 0, mode="clip") for array in padded)) for start in starts]
-        return np.concatenate(chunks, dtype=np.float64)[:count]
 
     def walk(
         self,
@@ -220,7 +234,11 @@ class Simulator:
     ) -> list[Batch]:
         """A batch on each grid, coarsest first, all driven by the same Brownian `increments`, or else by new ones."""
         zeros = np.zeros(self.size, self.dtype)
-        walkers: list[tuple] = [(self.start if start is None else start, zeros + 1, zeros, zeros, zeros) for _ in grids]
+        walker, fresh = Walker(self.start if start is None else start, zeros + 1, zeros, zeros, zeros), None
+        if self.problem.wall:
+            walker = walker._replace(slack=self._slack(rng), datum=zeros + np.nan)
+            fresh = walker.slack, walker.state if self.problem.steady else None
+        walkers = [walker for _ in grids]
         tapes: list[list[Entry]] = [[] for _ in grids]
         pending: list[Array | None] = [None for _ in grids]
         jitter = rng.random(self.size).astype(self.dtype)
@@ -228,6 +246,8 @@ class Simulator:
         finest = grids[-1]
         for index, increment in enumerate(increments or (self.increments(rng, step) for step in finest[:, 3])):
             self.run.check()
+            if fresh and taped:
+                fresh = self._slack(rng), fresh[1]
             for level, nodes in enumerate(grids):
                 noise = increment if pending[level] is None else self._add(pending[level], increment)
                 ratio = max(len(finest) - 1, 1) // max(len(nodes) - 1, 1)
@@ -237,10 +257,13 @@ class Simulator:
                     continue
                 pending[level], walker = None, walkers[level]
                 node, jitter = nodes[position].astype(self.dtype), jitters[position % 2]
-                walkers[level], visit = self._step(weights, node, walker, noise, jitter)
+                walkers[level], visit = self._step(weights, self._placed(node), walker, noise, jitter, fresh)
                 if taped:
-                    tapes[level].append(Entry(node, walker[0], walker[1], jitter, visit))
+                    tapes[level].append(Entry(node, walker.state, walker.growth, jitter, visit))
         return [self._finish(walker, tape) for walker, tape in zip(walkers, tapes, strict=True)]
+
+    def _slack(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_exponential(self.size).astype(self.dtype)
 
     def rounds(
         self, weights: Any, grids: Sequence[np.ndarray], count: int, into: Tally | None = None
@@ -248,25 +271,32 @@ class Simulator:
         """Up to `count` walks, side by side. Those for one tally may be chosen to complement one another."""
         return self.run.batches(lambda rng: self.walk(weights, grids, rng), count)
 
-    def _finish(self, walker: tuple, tape: list[Entry]) -> Batch:
-        g, slope, *_ = self._look(self.dtype(self.problem.horizon), walker[0], walker[2], self._no_z)
-        g, growth, payoff, martingale, size = (np.asarray(part, np.float64) for part in (g, *walker[1:]))
-        return Batch(payoff + growth * g, martingale, size + np.abs(growth * g), g, slope, walker[0], tape)
+    def _finish(self, walker: Walker, tape: list[Entry]) -> Batch:
+        g, slope, *_ = self._look(self.dtype(self.problem.horizon), walker.state, walker.payoff, self._no_z)
+        g, growth, payoff, martingale, size = (np.asarray(part, np.float64) for part in (g, *walker[1:5]))
+        batch = Batch(payoff + growth * g, martingale, size + np.abs(growth * g), g, slope, walker.state, tape)
+        if self.problem.wall:
+            batch.datum = np.asarray(walker.datum, np.float64)
+        if self.problem.lifetime and self.problem.lifetime.cut:
+            batch.left = growth * np.asarray(self._faded(walker.state))
+        return batch
 
     def warm(self, weights: Any) -> None:
         """Compile `differentiate` now, on a spare thread, so that it is ready when wanted."""
-        zeros, node = np.zeros(self.size, self.dtype), np.zeros(4, self.dtype)
-        self._pull(weights, node, self.start, self._no_z, zeros, (zeros, self.start), self.dtype(1))
+        zeros, node = np.zeros(self.size, self.dtype), self._placed(np.zeros(4))
+        chance = self._no_z, zeros, zeros > 0 if self.problem.wall else None
+        self._pull(weights, node, self.start, chance, (zeros, self.start), self.dtype(1))
 
     def differentiate(self, weights: Any, batch: Batch, *, responsive: bool) -> np.ndarray:
         """For each path of a taped batch, the derivative of its value in its starting state."""
         later, response = (batch.g.astype(self.dtype), batch.g_slope), self.dtype(responsive)
         for entry in reversed(batch.tape):
             self.run.check()
-            later = self._pull(weights, entry.node, entry.state, entry.visit.noise, entry.jitter, later, response)
+            chance = entry.visit.noise, entry.jitter, entry.visit.exit and entry.visit.exit.taken
+            later = self._pull(weights, self._placed(entry.node), entry.state, chance, later, response)
         return np.asarray(later[1], np.float64)
 
-    def score(self, batch: Batch) -> np.ndarray:
+    def score(self, weights: Any, batch: Batch) -> np.ndarray:
         """For each path of a taped batch, a likelihood-ratio sample of the gradient in its starting state."""
-        first = batch.tape[0]
-        return np.asarray(self._score(first.node, first.visit, batch.value.astype(self.dtype)), np.float64)
+        first, value = batch.tape[0], batch.value.astype(self.dtype)
+        return np.asarray(self._score(weights, self._placed(first.node), first.jitter, first.visit, value), np.float64)

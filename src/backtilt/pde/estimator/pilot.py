@@ -10,10 +10,12 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
+from backtilt.pde.estimator.edges import Edges, inspect
 from backtilt.pde.estimator.paths import Look, Precision
-from backtilt.pde.estimator.plain import KNOTS, PlainPaths
+from backtilt.pde.estimator.plain import KNOTS, PlainPaths, Walk
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Unsolvable
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Unsolvable
 from backtilt.pde.structure import Structure
 
 _MAX_SUBSTEPS = 64
@@ -36,6 +38,7 @@ class Pilot:
         reach: how much g changes on these paths or, failing that, farther out. None if it is nowhere flat.
         flat_source: whether the driver has x in it, and yet all these paths, which differ, give one value.
         invertible: whether z determines the gradient at most points.
+        edges: what was seen of the domain's boundary, if there is one.
     """
 
     states: np.ndarray
@@ -51,6 +54,7 @@ class Pilot:
     reach: float | None
     flat_source: bool
     invertible: bool
+    edges: Edges | None
 
     @cached_property
     def size(self) -> float:
@@ -92,14 +96,15 @@ class Pilot:
 
 def fly(plain: PlainPaths, structure: Structure) -> Pilot:
     problem, rng = plain.problem, plain.run.generator()
-    states, substeps = _stable_paths(plain, rng)
+    walk, substeps = _stable_paths(plain, rng)
+    states = walk.states
     end = plain.look(problem.horizon, states[-1])
     _require_finite(problem.data.key, end.g, "at the horizon")
     _require_defined_driver(plain, states[-1], end.g)
     invertible = _check_gradient(problem, states, end.g, rng)
-    reaction = plain.react(states)
+    reaction = plain.react(walk)
     if reaction.explodes:  # diffusion evens out what single paths cannot
-        reaction = plain.react(states, spread=0.3)
+        reaction = plain.react(walk, spread=0.3)
     if reaction.explodes and "z" not in structure.driver.uses:
         raise Unsolvable(
             "the solution appears to blow up before the horizon: the driver alone takes u to infinity. "
@@ -109,28 +114,30 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
     middle = problem.horizon / 2, states[KNOTS // 2], values[KNOTS // 2]
     halfway = plain.look(*middle)
     f = halfway.f
-    z = rng.standard_normal(plain.no_z.shape) * values[0].std() / np.sqrt(problem.horizon * plain.no_z.shape[1])
+    z = rng.standard_normal(plain.no_z.shape) * values[0].std() / np.sqrt(problem.span * plain.no_z.shape[1])
     bends = (plain.look(*middle, z).f + plain.look(*middle, -z).f - 2 * f) / np.sum(z**2, axis=1)
     g_error = np.abs(plain.look(problem.horizon, states[-1], dtype=np.float32).g - end.g)
     f_error = np.abs(plain.look(*middle, dtype=np.float32).f - f)[np.isfinite(f)]
     random = np.ptp(states[-1], axis=0).any()
     may_be_flat = structure.data.uses and random and not end.g_slope.any(axis=1).all()
+    discount = 0 if problem.lifetime else -float(reaction.rates.max())  # a lifetime has allowed for it
     return Pilot(
         states,
         values,
         end,
         slopes,
         substeps,
-        decay=max(-float(reaction.rates.max()), _transient(plain, values, rng) if "x" in structure.driver.uses else 0),
+        decay=max(discount, _transient(plain, values, rng) if "x" in structure.driver.uses else 0),
         rate=float(reaction.rates.mean()),
         steering=np.nan_to_num(halfway.drift).mean(axis=0),
         curvature=float(np.nan_to_num(np.median(bends), posinf=0, neginf=0)),
         single_error=float(
-            np.nan_to_num(g_error.mean() + problem.horizon * f_error.sum() / len(f), nan=np.inf, posinf=np.inf)
+            np.nan_to_num(g_error.mean() + problem.span * f_error.sum() / len(f), nan=np.inf, posinf=np.inf)
         ),
         reach=_reach(plain, states[-1], end.g) if may_be_flat else None,
         flat_source=bool("x" in structure.driver.uses and random and np.ptp(values[0]) == 0 and not slopes.any()),
         invertible=invertible,
+        edges=inspect(plain, walk) if problem.wall else None,
     )
 
 
@@ -191,23 +198,25 @@ def _check_gradient(problem: PDE, states: np.ndarray, g: np.ndarray, rng: np.ran
     return bool(singular.mean() <= 0.5)
 
 
-def _stable_paths(plain: PlainPaths, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+def _stable_paths(plain: PlainPaths, rng: np.random.Generator) -> tuple[Walk, int]:
     """Paths at the knots, by the fewest steps whose spread agrees with that of twice as many."""
-    states, substeps = plain.simulate(1, rng)[0], 1
-    if plain.problem.process.order == 2 and np.isfinite(states).all():
-        return states, substeps
+    lifetime = plain.problem.lifetime
+    substeps = max(round(lifetime.cells / (KNOTS - 1) * 2), 1) if lifetime else 1
+    walk = plain.simulate(substeps, rng)
+    if (plain.problem.process.order == 2 or substeps > _MAX_SUBSTEPS) and np.isfinite(walk.states).all():
+        return walk, substeps
     first = plain.advance(np.float64(0), plain.start, plain.no_z, np.float64(plain.problem.horizon * 1e-9))
     if not np.isfinite(first).all():
         raise InputError("process", "has a drift or a volatility that gives NaN or infinity at x0.")
     extent = lambda paths: np.quantile(np.abs(paths - plain.start).max(axis=0), [0.9, 1], axis=0)
     while substeps <= _MAX_SUBSTEPS:
-        finer = plain.simulate(2 * substeps, rng)[0]
-        sizes = np.stack([extent(states), extent(finer)])
+        finer = plain.simulate(2 * substeps, rng)
+        sizes = np.stack([extent(walk.states), extent(finer.states)])
         # A coordinate that only others drive may stand still for some steps, so it is judged beside the widest.
         agree = sizes.max(axis=0) <= [[1.5], [100]] * sizes.min(axis=0) + 1e-6 * sizes.min(axis=0).max()
         if np.isfinite(sizes).all() and agree.all():
-            return states, substeps
-        states, substeps = finer, 2 * substeps
+            return walk, substeps
+        walk, substeps = finer, 2 * substeps
     raise Unsolvable(
         f"the forward process does not settle, or is not finite, even with {(KNOTS - 1) * substeps} steps. It may "
         "explode; be very stiff, when an ornstein-uhlenbeck process would do; or step where its drift or volatility "
@@ -219,6 +228,8 @@ def _transient(plain: PlainPaths, values: np.ndarray, rng: np.random.Generator) 
     """The rate of a change in the driver's mean that is over before the first nodes of a grid, or else 0."""
     times = plain.problem.horizon / KNOTS / 4.0 ** np.arange(10)
     normal = rng.standard_normal(plain.no_z.shape)
+    if plain.problem.wall:  # the lifetime has followed the process, with steps that adapt
+        return 0.0
     states = (plain.advance(np.float64(0), plain.start, np.sqrt(t) * normal, t) for t in times[2:])
     means = np.array(
         [plain.look(t, np.asarray(state), values[0]).f.mean() for t, state in zip(times[2:], states, strict=True)]

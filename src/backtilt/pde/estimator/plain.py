@@ -4,17 +4,35 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from backtilt.errors import InputError
 from backtilt.pde.estimator.paths import Look, Precision, batch_size, looker
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Run
 from backtilt.pde.structure import Structure
 
 #: Paths are kept at this many evenly spaced times.
 KNOTS = 13
 _MAX_SUBSTEPS = 400
 _MAX_ENTRIES = 300_000_000
+
+
+class Walk(NamedTuple):
+    """Plain paths. One that leaves its domain goes on from where it last was.
+
+    Attributes:
+        states: by knot, path and coordinate.
+        totals: each path's whole noise, in standard deviations.
+        shares, data: for each path and each stretch between two knots, the part before its first exit there, and the
+            boundary value; 1 and NaN if it makes none.
+    """
+
+    states: np.ndarray
+    totals: np.ndarray
+    shares: np.ndarray
+    data: np.ndarray
 
 
 class Reaction(NamedTuple):
@@ -46,49 +64,62 @@ class PlainPaths:
                 f"as a matrix for each path needs {entries:,} numbers in memory, and the limit is {_MAX_ENTRIES:,}. "
                 "Give a vector with a correlation, or use fewer noises.",
             )
-        self.start = np.tile(process.state(process.x0), (self.size, 1))
+        self.start = problem.starts(self.size, run.generator)
         self.no_z = np.zeros((self.size, process.noises))
         self.advance = Program(jax.vmap(process.advance, (None, 0, 0, None)))
+        self.cross = Program(jax.vmap(self._exit, (None, 0, 0, None)))
         self._lookers: dict[Precision, Program] = {
             dtype: looker(problem, structure) for dtype in (np.float64, np.float32)
         }
         for dtype in self._lookers:  # compile beside the forward step
             run.submit(self.look, 0.0, self.start, None, None, dtype)
 
+    def _exit(self, t: Array, before: Array, after: Array, step: Array) -> tuple[Array, ...]:
+        """A step's hazard of leaving the domain, and its share before the exit and the boundary value if it does."""
+        assert self.problem.wall is not None
+        volatility = self.problem.process.step_volatility(t + step / 2, before, step)
+        crossing = self.problem.wall.cross(before, after, volatility, self.no_z[0], step)
+        return crossing.hazard, crossing.share, self.problem.b(t + crossing.share * step, crossing.state)
+
     def look(self, t: float, state: np.ndarray, u: Any = None, z: Any = None, dtype: Precision = np.float64) -> Look:
         self.run.check()
         point = state, np.zeros(self.size) if u is None else u, self.no_z if z is None else z
         return Look.of(self._lookers[dtype](dtype(t), *(part.astype(dtype) for part in point)))
 
-    def simulate(
-        self, substeps: int, rng: np.random.Generator, push: Any = 0.0, *, steered: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """States by knot, path and coordinate, and each path's total noise in standard deviations, whose mean is
-        `push`. If `steered`, paths also follow the driver's slope in z at z = 0."""
+    def simulate(self, substeps: int, rng: np.random.Generator, push: Any = 0.0, *, steered: bool = False) -> Walk:
+        """The mean of a path's whole noise is `push`. If `steered`, paths also follow the driver's slope in z at
+        z = 0."""
+        problem, lifetime = self.problem, self.problem.lifetime
+        if problem.wall and lifetime:
+            substeps *= int(np.clip(problem.horizon / lifetime.span / 2 / substeps, 1 + (substeps == 1), 16))
         steps = (KNOTS - 1) * substeps
-        state, knots, total, step = (
-            self.start,
-            [self.start],
-            self.no_z,
-            np.float64(self.problem.horizon / steps),
-        )
+        state, knots, total, step = self.start, [self.start], self.no_z, np.float64(problem.horizon / steps)
+        shares, data = np.ones((KNOTS - 1, self.size)), np.full((KNOTS - 1, self.size), np.nan)
         for index in range(steps):
             self.run.check()
-            normal = rng.standard_normal(total.shape) + push / steps**0.5
+            normal, (knot, part) = rng.standard_normal(total.shape) + push / steps**0.5, divmod(index, substeps)
             drift = self.look((index + 0.5) * step, np.asarray(state)).drift if steered else 0
-            state = self.advance(index * step, state, np.sqrt(step) * normal + step * drift, step)
+            before, state = state, self.advance(index * step, state, np.sqrt(step) * normal + step * drift, step)
+            if problem.wall:
+                hazard, share, datum = map(np.asarray, self.cross(index * step, before, state, step))
+                left = ~(hazard <= rng.standard_exponential(self.size))
+                first = left & np.isnan(data[knot]) & np.isfinite(datum)
+                shares[knot, first], data[knot, first] = (part + share[first]) / substeps, datum[first]
+                state = np.where(left[:, None], before, state)
             total = total + normal
-            if (index + 1) % substeps == 0:
+            if part + 1 == substeps:
                 knots.append(np.asarray(state))
-        return np.stack(knots), total / steps**0.5
+        return Walk(np.stack(knots), total / steps**0.5, shares, data)
 
-    def react(self, states: np.ndarray, spread: float = 1.0) -> Reaction:
+    def react(self, walk: Walk, spread: float = 1.0) -> Reaction:
         """`spread` scales the deviations of g from its mean."""
+        states = walk.states
         end, cell = self.look(self.problem.horizon, states[-1]), self.problem.horizon / (KNOTS - 1)
         y = end.g if spread == 1 else end.g.mean() + spread * (end.g - end.g.mean())
         values, slopes, rates, explodes = [y], [end.g_slope], [], False
         for knot in range(KNOTS - 2, -1, -1):
-            after, found = self._cross((knot + 0.5) * cell, cell, states[knot + knot % 2], y)
+            y = np.where(np.isnan(walk.data[knot]), y, walk.data[knot])
+            after, found = self._cross((knot + 0.5) * cell, cell, states[knot + knot % 2], y, walk.shares[knot])
             y, explodes = (y, True) if after is None else (after, explodes)
             values.append(y)
             rates.append(rate := np.nan_to_num(found.rate).mean())
@@ -97,18 +128,20 @@ class PlainPaths:
                 slopes.append(found.f_slope * 4 * cell / (1 + 4 * cell * max(-rate, 0)))
         return Reaction(np.stack(values[::-1]), np.nan_to_num(np.concatenate(slopes)), np.array(rates), explodes)
 
-    def _cross(self, t: float, left: float, state: np.ndarray, y: np.ndarray) -> tuple[np.ndarray | None, Look]:
-        """y after `left` more time, or None if most paths run away. A few may, though the solution is tame: they
-        are held back."""
+    def _cross(
+        self, t: float, left: float, state: np.ndarray, y: np.ndarray, shares: np.ndarray
+    ) -> tuple[np.ndarray | None, Look]:
+        """y after these shares of `left` more time, or None if most paths run away. A few may, though the solution
+        is tame: they are held back."""
         ceiling = 1e30 * max(np.abs(y).max(), 1)
         for _ in range(_MAX_SUBSTEPS):
             found = self.look(t, state, y)
-            rate = np.nan_to_num(found.rate)
+            rate = np.nan_to_num(found.rate) * shares
             step = min(left, 0.2 / max(float(np.median(rate)), 1e-300))
             exponent = np.minimum(rate * step, 1)
             growth = np.where(exponent == 0, 1, np.expm1(exponent) / exponent)
             bound = 30 * (np.abs(y) + np.median(np.abs(y)))
-            change = step * np.nan_to_num(found.f) * growth
+            change = step * shares * np.nan_to_num(found.f) * growth
             y, left = y + np.where(rate * step > 1, np.clip(change, -bound, bound), change), left - step
             if not np.abs(np.median(y)) < ceiling:
                 break

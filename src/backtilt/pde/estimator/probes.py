@@ -51,6 +51,7 @@ class Steepness(NamedTuple):
 def steepness(plain: PlainPaths, pilot: Pilot, z: np.ndarray, rng: np.random.Generator) -> Steepness:
     """`z` are rough samples, a block of rows for each term. Slopes are over short chords, so a narrow ramp counts."""
     horizon, ends, g = plain.problem.horizon, pilot.states[-1], pilot.end.g
+    span = plain.problem.span
     wide = plain.look(horizon, ends + _WIDENING * (ends - ends.mean(axis=0)))
     # Data that are bounded, or whose slope is, take u or z no farther on wider paths.
     beyond = lambda gain, size: float(np.clip(np.nan_to_num(gain / size), 0, _WIDENING)) if size else _WIDENING
@@ -69,7 +70,7 @@ def steepness(plain: PlainPaths, pilot: Pilot, z: np.ndarray, rng: np.random.Gen
         here = f(u, along)
         rate = (f(u + du, along) - here) / du - pilot.rate if du else 0
         steering = (f(u, along + dz) - here) / dz - directions @ pilot.steering if dz else 0
-        shares = np.append(rate * horizon / _GROWTH, np.abs(steering) * math.sqrt(horizon) / _STEERING)
+        shares = np.append(rate * span / _GROWTH, np.abs(steering) * math.sqrt(span) / _STEERING)
         return float(shares[np.isfinite(shares)].max(initial=0))
 
     found = []

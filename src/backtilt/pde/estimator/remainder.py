@@ -17,9 +17,13 @@ _LEAST_ROWS = 16
 
 
 class Remainder:
-    """Rounds of nested simulation for fixed weights. `inner` paths start from each point."""
+    """Rounds of nested simulation for fixed weights. `inner` paths start from each point.
 
-    def __init__(self, differentiator: Differentiator, cells: int, inner: int) -> None:
+    If `scattered`, the outer paths start all over the problem's region.
+    """
+
+    def __init__(self, differentiator: Differentiator, cells: int, inner: int, *, scattered: bool = False) -> None:
+        self._scattered = scattered
         self.differentiator, self.cells, self.inner = differentiator, cells, inner
         self.simulator = differentiator.simulator
         #: The remainder over each period of time, then the totals of the columns of `_gaps`.
@@ -33,7 +37,10 @@ class Remainder:
         simulator, run = self.simulator, self.simulator.run
         rng = run.generator()
         nodes = simulator.grid(min(2 * self.cells, simulator.max_cells))
-        (outer,) = simulator.walk(self.differentiator.weights, [nodes], rng, taped=True)
+        start = (
+            simulator.problem.starts(simulator.size, lambda: rng).astype(simulator.dtype) if self._scattered else None
+        )
+        (outer,) = simulator.walk(self.differentiator.weights, [nodes], rng, start=start, taped=True)
         growths = [np.asarray(entry.growth, np.float64) * np.asarray(entry.visit.half) for entry in outer.tape]
         # Times are drawn by their weight, and in part evenly among the cells, where a gap can be large.
         mass = nodes[:, 2] * np.nan_to_num([growth.mean() for growth in growths], nan=1, posinf=1) + 1e-300
@@ -43,8 +50,10 @@ class Remainder:
 
         def probe(task: tuple[int, np.random.Generator]) -> np.ndarray:
             index, rng = task
-            paths = rng.choice(simulator.size, count, replace=False)
-            weight = growths[index][paths] * nodes[index, 2] / chances[index] / _TIMES
+            paths, inside = rng.choice(simulator.size, count, replace=False), 1.0
+            if simulator.problem.wall and (alive := np.flatnonzero(growths[index])).size:
+                paths, inside = rng.choice(alive, count), alive.size / simulator.size
+            weight = inside * growths[index][paths] * nodes[index, 2] / chances[index] / _TIMES
             return weight[:, None] * self._gaps(outer.tape[index], paths, rng)
 
         gaps = np.stack(run.map(probe, [(index, run.generator()) for index in picks]), axis=1)

@@ -17,12 +17,12 @@ from backtilt.pde.estimator.gradient import (
     interval_in_x,
 )
 from backtilt.pde.estimator.ladder import Ladder
+from backtilt.pde.estimator.lifetime import TooShort
 from backtilt.pde.estimator.paths import RATIO, Simulator
 from backtilt.pde.estimator.remainder import Remainder
 from backtilt.pde.estimator.scout import Scout
-from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.estimator.survey import Survey
-from backtilt.pde.solution import GradientEstimate
+from backtilt.pde.findings import GradientEstimate
 
 #: Work, in steps of one path, that is spent on a doubt which more paths might clear.
 PATIENCE = 2e7
@@ -37,20 +37,17 @@ class Sampler:
         self.simulator, self.weights, self.cells = simulator, weights, cells
         self.run, self.pilot, structure = simulator.run, scout.pilot, simulator.scheme.structure
         self.run.activity, started = "estimating", self.run.seconds
-        self._surface = (
-            NetworkSurface(simulator, weights, invertible=self.pilot.invertible) if simulator.steers else None
-        )
         self.survey = Survey(Ladder(simulator, weights, coarsest, scout), None, scout, self.run.tolerance)
         self._discarded = 0.0
         self._pace = math.inf  # seconds for a unit of work
         self._timed(self.survey.ladder.sample, 2)
         if structure.needs_remainder:
-            route = self._differentiator if structure.degree_in_z else Differentiator(simulator, weights, Route.SCORE)
+            route = self.differentiator if structure.degree_in_z else Differentiator(simulator, weights, Route.SCORE)
             self.survey.remainder = Remainder(route, cells, 16)
         self.first_seconds = min(self.run.seconds - started, 2 * self.seconds_for(self.work))
 
     @cached_property
-    def _differentiator(self) -> Differentiator:
+    def differentiator(self) -> Differentiator:
         return choose_differentiator(self.simulator, self.weights, self.survey.scout, self.cells)
 
     @property
@@ -60,7 +57,7 @@ class Sampler:
 
     def report(self) -> Estimate:
         """The estimate as it stands, which is also left with the run."""
-        self.run.estimate, self.run.allowed, self.run.surface = self.survey.estimate, self.survey.allowed, self._surface
+        self.run.estimate, self.run.allowed = self.survey.estimate, self.survey.allowed
         return self.run.estimate
 
     def _streams(self) -> np.ndarray:
@@ -124,6 +121,11 @@ class Sampler:
         self.run.activity = "sampling"
         if self.seconds_left <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
             return False
+        if survey.cut_off > 0.35 * self.target or doubt is Doubt.CUT:
+            if self.seconds_left > self.run.seconds / 2:
+                raise TooShort
+            if doubt is Doubt.CUT:
+                return False
         if factor > 1 and factor * ladder.cells <= _MAX_CELLS and self._affords(2 * factor * ladder.first_work):
             self._discarded += ladder.work
             self.survey.ladder = Ladder(self.simulator, self.weights, factor * ladder.cells, survey.scout)
@@ -182,17 +184,17 @@ class Sampler:
     def _gradient(self, cells: int) -> GradientEstimate | None:
         """None if paths cannot be differentiated and z does not determine ∇u, or if it is not finite."""
         survey, scale = self.survey, self.pilot.scale
-        route, network = self._differentiator.route, survey.parts.network
+        route, network = self.differentiator.route, survey.parts.network
         if route is Route.SCORE and not self.pilot.invertible:
             return None
         budget, norm = max(self.work, 4e6), lambda vector: np.linalg.norm(vector * scale)
-        value, half_width = estimate_gradient(self._differentiator, cells, scale, budget)
+        value, half_width = estimate_gradient(self.differentiator, cells, scale, budget)
         if route is not Route.SCORE and self.pilot.invertible and not norm(half_width) < 0.05 * norm(value):
             # A derivative's heavy tail may show only in a larger sample than the one that chose it.
             other = estimate_gradient(Differentiator(self.simulator, self.weights, Route.SCORE), cells, scale, budget)
             if not norm(half_width) < 2 * norm(other[1]):
                 route, (value, half_width) = Route.SCORE, other
-        shift = 3 * network + survey.rounding + survey.unreached
+        shift = 3 * network + survey.rounding + survey.unreached + survey.cut_off
         # The network's error itself enters, and not its square, if the steering is frozen; and along a direction
         # without noise, where the network's slope is never trained.
         if route is Route.FROZEN or not self.pilot.invertible:

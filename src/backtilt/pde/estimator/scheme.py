@@ -7,6 +7,9 @@ path by σb, to scale what follows by the growth e^{ak} and to add a source, so 
     y_middle = half · y_next − martingale + source,    y_before = half · y_middle + source.
 
 The martingale has mean zero whatever the network says, and cancels the noise as far as the network is right.
+
+Near a boundary the move by σb is a drift over the step, so that one bridge covers both. A path that leaves takes
+the boundary data in place of y_next, with the driver's action cut off or carried on to the time of the exit.
 """
 
 from abc import ABC, abstractmethod
@@ -59,6 +62,18 @@ class Node(NamedTuple):
     step: Any
 
 
+class Exit(NamedTuple):
+    """What a step pays if it leaves the domain: `paid` for the boundary value `datum`, and a `refund` of the
+    martingale on the `overshoot`. Whether it is `taken`, at this `hazard`, is the simulator's to say."""
+
+    hazard: Array
+    datum: Array
+    paid: Array
+    overshoot: Array
+    refund: Array
+    taken: Any = None
+
+
 class Visit(NamedTuple):
     """What happened at a node. `lag` is what the second half of the cell adds to z, or None if nothing."""
 
@@ -70,6 +85,7 @@ class Visit(NamedTuple):
     source: Array
     noise: Array
     martingale: Array
+    exit: Exit | None
 
 
 class Scheme(ABC):
@@ -87,6 +103,13 @@ class Scheme(ABC):
     def _score(self, z: Array, surprise: Array, noise: Array, step: Array) -> Array:
         """A likelihood-ratio sample of z, where `surprise` is the path's value less the network's."""
 
+    def refund(self, local: Local, overshoot: Array) -> Array:
+        return jnp.zeros_like(local.value)
+
+    def _gain(self, onward: Array, paid: Array) -> Array:
+        """What a path's value gains from a relative rise in its chance of going on."""
+        return onward - paid
+
     def visit(
         self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, *, response: Array | None = None
     ) -> tuple[Array, Visit]:
@@ -98,16 +121,16 @@ class Scheme(ABC):
         Coefficients are read at a random time in their cell, set by `jitter`, so that a jump or a spike in t
         cannot hide between the nodes of every grid.
         """
-        process, uses = self.problem.process, self.structure.driver.uses
+        process, uses, wall = self.problem.process, self.structure.driver.uses, self.problem.wall
         time = node.start + jitter * node.cell if "t" in uses else node.t
         middle = after = state
-        if "z" in uses:
+        if "z" in uses and wall is None:
             drift = self._slopes(time, state, self.field(weights, node.t, state), response)[1]
             middle = state + process.volatility_at(time, state).apply(drift) * (node.cell / 2)
         local = self.field(weights, node.t, middle)
         rate, drift, constant, slope_in_x = self._slopes(time, middle, local, response)
         if "z" in uses:
-            after = state + process.volatility_at(time, middle).apply(drift) * node.cell
+            after = state + process.volatility_at(time, middle).apply(drift) * (node.step if wall else node.cell)
         volatility = process.volatility_at(node.t, middle)
         exponent = rate * node.cell / 2
         duration = node.cell / 2 * exprel(exponent)
@@ -117,36 +140,73 @@ class Scheme(ABC):
             noise = self._draw(ahead, volatility, noise, node.step)
         martingale = self.martingale(ahead, volatility, noise, node.step)
         begins = node.t + (jitter - 0.5) * node.step if "t" in self.structure.process.uses else node.t
-        record = Visit(middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale)
-        return process.advance(begins, after, noise, node.step), record
+        record = Visit(
+            middle, local.value, local.z, lag, jnp.exp(exponent), duration * constant, noise, martingale, None
+        )
+        following = process.advance(begins, after, noise, node.step)
+        if wall is None:
+            return following, record
+        volatility = process.step_volatility(begins + node.step / 2, state, node.step)
+        crossing = wall.cross(state, following, volatility, noise, node.step)
+        datum = self.problem.b(node.t + crossing.share * node.step, guarded(crossing.state))
+        rest = crossing.share * node.step - (node.start - node.t + node.cell)
+        growth = jnp.minimum(rate * rest, 30)
+        paid = jnp.exp(growth) * datum + rest * exprel(growth) * constant
+        refund = self.refund(ahead, crossing.overshoot)
+        return following, record._replace(exit=Exit(crossing.hazard, datum, paid, crossing.overshoot, refund))
 
     def pull(
-        self, weights: Any, node: Node, state: Array, noise: Array, jitter: Array, later: tuple, response: Array
+        self, weights: Any, node: Node, state: Array, chance: tuple, later: tuple, response: Array
     ) -> tuple[Array, Array]:
         """A path's value and gradient before a node, from the pair `later` that it has after.
+
+        `chance` is the path's noise and jitter, and whether it left the domain.
 
         If the data may jump, each step trades its share of the time left from the derivative along the path to a
         likelihood-ratio sample, which needs no derivative of what follows.
         """
-        value, gradient = later
-        rough = bool(self.structure.data.jumps)
+        (value, gradient), (noise, jitter, left) = later, chance
+        rough = bool(self.structure.data.jumps) and self.problem.wall is None
         share = node.step / (self.problem.horizon - node.t) if rough else 0.0
 
         def before(state: Array) -> Array:
             following, visit = self.visit(weights, node, state, noise, jitter, response=response)
-            middle = visit.half * value - self._differentiable(visit.martingale, share) + visit.source
-            moved = _along((1 - share) * visit.half * gradient, following)
+            onward, slope = value, gradient
+            if visit.exit is not None:
+                onward, slope = self._onward(visit.exit, left, value), jnp.where(left, 0, gradient)
+            middle = visit.half * onward - self._differentiable(visit.martingale, share) + visit.source
+            moved = _along((1 - share) * visit.half * slope, following)
             if rough:  # the likelihood ratio answers for the step's mean alone
                 mean = following - self.problem.process.volatility_at(node.t, visit.state).apply(noise)
                 moved += _along(share * self._score_in_state(node, visit, middle), mean)
             return visit.half * (middle + moved) + visit.source
 
-        return jax.value_and_grad(before)(state)
+        return jax.value_and_grad(lambda state: before(guarded(state) if self.problem.wall else state))(state)
 
-    def score(self, node: Node, visit: Visit, value: Array) -> Array:
+    def _onward(self, way_out: Exit, left: Array, value: Array) -> Array:
+        """A path's value after a step, whose derivative is that of the mean over staying and leaving."""
+        paid = way_out.paid + way_out.refund
+        odds = stop_gradient(way_out.hazard) - way_out.hazard
+        gain = stop_gradient(jnp.nan_to_num(self._gain(value, paid)))
+        return jnp.where(left, paid, value + odds * gain)
+
+    def score(self, weights: Any, node: Node, jitter: Array, visit: Visit, value: Array) -> Array:
         """A likelihood-ratio sample of the gradient at a path's first node, from the path's value."""
-        drifted = lambda state: self.problem.process.advance(node.t, state, 0 * visit.noise, node.step)
-        return jax.vjp(drifted, visit.state)[1](self._score_in_state(node, visit, value))[0]
+        process = self.problem.process
+        drifted = lambda state: process.advance(node.t, state, 0 * visit.noise, node.step)
+        sample = jax.vjp(drifted, visit.state)[1](self._score_in_state(node, visit, value))[0]
+        if (way_out := visit.exit) is None:
+            return sample
+
+        def directly(state: Array) -> Array:
+            """The start also moves the bridge, with its far end held."""
+            shift = drifted(state) - stop_gradient(drifted(state))
+            noise = visit.noise - process.step_volatility(node.t, visit.state, node.step).noise_for(shift)
+            replayed = self.visit(weights, node, state, noise, jitter, response=0 * value)[1].exit
+            assert replayed is not None
+            return self._onward(replayed, way_out.taken, value + visit.martingale)
+
+        return sample + jax.grad(lambda state: directly(guarded(state)))(visit.state)
 
     def _score_in_state(self, node: Node, visit: Visit, value: Array) -> Array:
         z = lagged(Local(visit.value, visit.z), visit.lag).z
@@ -186,8 +246,8 @@ def linearise(
     """The driver, and its slopes in u, z and the state."""
     value, (slope_in_x, rate, drift) = jax.value_and_grad(lambda point: problem.f(t, *guarded(point)))((state, u, z))
     if structure.needs_remainder:
-        rate = jnp.minimum(rate, _MAX_SLOPE / problem.horizon)
-        drift = drift * jax.lax.rsqrt(jnp.maximum(drift @ drift * (problem.horizon / _MAX_SLOPE**2), 1))
+        rate = jnp.minimum(rate, _MAX_SLOPE / problem.span)
+        drift = drift * jax.lax.rsqrt(jnp.maximum(drift @ drift * (problem.span / _MAX_SLOPE**2), 1))
     return value, rate, drift, slope_in_x
 
 
@@ -213,6 +273,9 @@ class Newton(Scheme):
 
     def _draw(self, local: Local, volatility: Volatility, normal: Array, step: Array) -> Array:
         return normal
+
+    def refund(self, local: Local, overshoot: Array) -> Array:
+        return local.z @ overshoot
 
     def _score(self, z: Array, surprise: Array, noise: Array, step: Array) -> Array:
         return z + surprise * noise / step
@@ -256,6 +319,9 @@ class Tilt(Scheme):
         change = mean + jnp.expm1(along) / (1 + volume) * (direction @ (noise - mean)) * direction
         change = change - jnp.expm1(-each) * (noise - change)
         return (jnp.sum(change * (2 * noise - change) / (2 * step) - each) - jnp.log1p(volume)) / self._c(local)
+
+    def _gain(self, onward: Array, paid: Array) -> Array:
+        return -jnp.expm1(jnp.minimum(self.c * (paid - onward), 60)) / self.c
 
     def _differentiable(self, martingale: Array, share: Any) -> Array:
         return stop_gradient(martingale)  # the tilt only chooses which paths to look at

@@ -21,7 +21,8 @@ from backtilt.pde.estimator.pilot import fly
 from backtilt.pde.estimator.plain import KNOTS, PlainPaths
 from backtilt.pde.estimator.probes import Steepness, hides_jump, steepness
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program, Run
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Run
 from backtilt.pde.structure import Structure
 
 _SITES = 8
@@ -51,11 +52,12 @@ class Scout:
     """
 
     def __init__(self, problem: PDE, structure: Structure, run: Run) -> None:
-        self._plain, self._structure, self._rng = PlainPaths(problem, structure, run), structure, run.generator()
+        self._plain, self.structure, self._rng = PlainPaths(problem, structure, run), structure, run.generator()
         self.pilot = fly(self._plain, structure)
         self._c = (structure.curvature or self.pilot.curvature) if structure.degree_in_z == 2 else 0.0
         #: c, where the answer is exactly log E exp(c·payoff)/c; otherwise 0.
         self.tilt = structure.curvature or 0.0
+        self.cut = problem.lifetime and problem.lifetime.cut
         self._steered = any(term.z == 1 for term in structure.driver.terms)
         self._sourced = "x" in structure.driver.uses
         self._climb = Program(jax.vmap(jax.value_and_grad(lambda push: self.payoff(guarded(push)[None]))))
@@ -79,27 +81,29 @@ class Scout:
     @cached_property
     def jumps(self) -> bool:
         """Whether the data may jump, or have a ramp so narrow that it is a jump in all but name."""
-        data = self._structure.data
+        data = self.structure.data
         return bool(data.jumps) or (bool(data.uses) and hides_jump(self._plain, self.pilot))
 
     @cached_property
     def steepness(self) -> Steepness:
-        if self._structure.affine:
+        if self.structure.affine:
             return Steepness(0, 0)
-        z = self.slopes_in_noise if self._structure.degree_in_z else self._plain.no_z
+        z = self.slopes_in_noise if self.structure.degree_in_z else self._plain.no_z
         return steepness(self._plain, self.pilot, z, np.random.default_rng(0))
 
     @cached_property
     def _sites(self) -> list[Site]:
-        structure = self._structure
-        if (structure.data.uses or self._sourced) and (self._c or structure.affine or not structure.degree_in_z):
+        structure = self.structure
+        varies = structure.data.uses or self._sourced or structure.boundary is not None
+        if varies and (self._c or structure.affine or not structure.degree_in_z):
             return self._visit(self._peaks(self._rng), self._rng)
         return []
 
     @property
     def by_end_alone(self) -> bool:
         """Whether a steady push shows all that the payoff can do."""
-        return self._plain.problem.process.exact and not (self._steered or self._sourced)
+        problem = self._plain.problem
+        return problem.process.exact and not (self._steered or self._sourced or problem.wall)
 
     def payoff(self, pushes: Array, refinement: int = 1, floor: Any = -math.inf) -> Array:
         """Roughly, along the path whose only noise is a push. Its rows act in turn, for equal times.
@@ -111,15 +115,24 @@ class Scout:
         steps = 1 if self.by_end_alone else (KNOTS - 1) * self.pilot.substeps * refinement
         step = jnp.asarray(problem.horizon / steps)
 
-        def advance(index: Array, walker: tuple[Array, Array]) -> tuple[Array, Array]:
-            (state, total), push = walker, pushes[index * len(pushes) // steps]
+        def advance(index: Array, walker: tuple[Array, ...]) -> tuple[Array, ...]:
+            (before, total, stopped), push = walker, pushes[index * len(pushes) // steps]
             driver = lambda state, z: problem.f((index + 0.5) * step, guarded(state), level, z)
-            drift = jax.grad(driver, 1)(jax.lax.stop_gradient(state), 0 * push) if self._steered else 0
-            state = process.advance(index * step, state, step * (push / problem.horizon**0.5 + drift), step)
-            return state, total + step * driver(state, jnp.zeros_like(push)) if self._sourced else total
+            drift = jax.grad(driver, 1)(jax.lax.stop_gradient(before), 0 * push) if self._steered else 0
+            state = process.advance(index * step, before, step * (push / problem.horizon**0.5 + drift), step)
+            if problem.wall is None:
+                return state, total + step * driver(state, jnp.zeros_like(push)) if self._sourced else total, stopped
+            near, far = problem.wall.levels(guarded(before)), problem.wall.levels(guarded(state))
+            share = jnp.min(jnp.where(far > 0, near / jnp.where(far > 0, near - far, 1), 1))
+            state, leaves = before + share * (state - before), (far > 0).any()
+            # A path without noise can stay inside for far longer than any that has some.
+            gain = share * step * driver(before, jnp.zeros_like(push)) * (index * step < 3 * lasts)
+            gain += jnp.where(leaves, problem.b((index + share) * step, guarded(state)), 0)
+            return jnp.where(stopped | leaves, before, state), total + jnp.where(stopped, 0, gain), stopped | leaves
 
-        state, total = jax.lax.fori_loop(0, steps, advance, (jnp.asarray(process.state(process.x0)), 0 * step))
-        return jnp.where((state < floor).any(), jnp.nan, total + problem.g(guarded(state)))
+        lasts, start = problem.lifetime.span if problem.lifetime else math.inf, jnp.asarray(process.state(process.x0))
+        state, total, stopped = jax.lax.fori_loop(0, steps, advance, (start, 0 * step, jnp.zeros((), bool)))
+        return jnp.where((state < floor).any(), jnp.nan, total + jnp.where(stopped, 0, problem.g(guarded(state))))
 
     def _peaks(self, rng: np.random.Generator) -> list[np.ndarray]:
         process, count = self._plain.problem.process, 256 if self._plain.no_z.shape[1] <= 128 else 64
@@ -156,8 +169,8 @@ class Scout:
         if not peaks:
             return []
         owners = np.arange(self._plain.size) % len(peaks)
-        states, totals = self._plain.simulate(self.pilot.substeps, rng, np.array(peaks)[owners], steered=self._steered)
-        values = self._plain.react(states).values[0]
+        walk = self._plain.simulate(self.pilot.substeps, rng, np.array(peaks)[owners], steered=self._steered)
+        states, totals, values = walk.states, walk.totals, self._plain.react(walk).values[0]
         usable = np.isfinite(values)
         return [
             Site(push, totals[mine] @ push / np.linalg.norm(push), states[-1, mine], values[mine])
@@ -167,7 +180,7 @@ class Scout:
 
     def missed(self, value: float, extremes: tuple[float, float], ends: np.ndarray, paths: int) -> float:
         """How far the answer would move for what was not come near by paths with these payoffs and these ends."""
-        if not self._structure.polynomial and self.steepness.ambush:
+        if not self.structure.polynomial and self.steepness.ambush:
             return math.inf
         if self._c:
             return max((self._weight_beyond(value, site, ends, paths) for site in self._sites), default=0.0)

@@ -40,6 +40,16 @@ class Survey:
         return self.ladder.reach.unreached(self.ladder.base.count)
 
     @property
+    def _left(self) -> float:
+        return max(float(self.ladder.left.mean), self.scout.cut.weight) if self.scout.cut else 0.0
+
+    @property
+    def cut_off(self) -> float:
+        """What the part of an infinite horizon that is cut off could add."""
+        reach = self.scout.cut.reach if self.scout.cut else 0.0
+        return 2 * self._left * reach * min(1 + abs(self.ladder.c) * reach, 10)
+
+    @property
     def _caution(self) -> float:
         """The remainder is itself measured to first order, which serves less well the larger it is."""
         assert self.remainder is not None
@@ -59,6 +69,7 @@ class Survey:
             time_step=float(step + stretch * ladder.step.bias),
             network=float(network),
             rounding=float(self.rounding),
+            cut_off=self.cut_off,
         )
 
     @property
@@ -83,6 +94,8 @@ class Survey:
             return Doubt.WEIGHTS
         if parts.network > 0.3 * max(abs(self.value), self.scout.pilot.spread, float(ladder.size.mean) / 10):
             return Doubt.REMAINDER
+        if self._left > 0.1 and self.cut_off:
+            return Doubt.CUT
         if ladder.step.diverging and parts.time_step > 0.3 * matters:
             return Doubt.STEP
         return ladder.reach.doubt(self.value, matters, ladder.base.count, (ladder.base, ladder.correction))

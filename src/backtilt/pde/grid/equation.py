@@ -12,7 +12,7 @@ from jax import Array
 
 from backtilt.models.diffusions import Brownian, Geometric, OrnsteinUhlenbeck, Process
 from backtilt.pde.problem import PDE
-from backtilt.pde.run import Program
+from backtilt.pde.programs import Program
 
 
 class Pointwise:

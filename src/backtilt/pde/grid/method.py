@@ -29,8 +29,9 @@ class Grid:
     name: ClassVar[str] = "grid"
 
     def solve(self, study: Study) -> None:
-        if (dim := study.problem.dim) not in SHAPES:
+        if (dim := study.posed.dim) not in SHAPES:
             raise Unfit(self.name, f"needs d ≤ {max(SHAPES)}, but d is {dim}")
+        study.refuse_limits(self.name)
         study.run.activity = "choosing a box"
         try:
             _climb(Ladder(Setting(study)))

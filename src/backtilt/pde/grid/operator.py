@@ -11,7 +11,7 @@ from jax import Array
 
 from backtilt.pde.grid.equation import Equation
 from backtilt.pde.grid.lattice import ARM, Lattice, product
-from backtilt.pde.run import Program
+from backtilt.pde.programs import Program
 
 MAX_STAGES = 200
 _DAMPING = 27 / 16  # enough that extrapolation to fourth order stays stable for step × stiffness ≤ stages²

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from backtilt.pde.run import Program
+from backtilt.pde.programs import Program
 from backtilt.pde.study import Study
 
 FARTHEST = 300.0

@@ -5,15 +5,15 @@ import numpy as np
 from jax import Array
 
 from backtilt.errors import InputError
+from backtilt.pde.findings import Quantity, Surface
 from backtilt.pde.grid.equation import Equation, Pointwise
 from backtilt.pde.grid.lattice import Lattice, lagrange, product
 from backtilt.pde.grid.march import History
-from backtilt.pde.solution import Quantity
 
 _BATCH = 4096
 
 
-class GridSurface:
+class GridSurface(Surface):
     def __init__(self, equation: Equation, lattice: Lattice, history: History, trusted: np.ndarray) -> None:
         """`trusted` holds the lowest y and the highest."""
         self._equation, self._lattice, self._history, self._trusted = equation, lattice, history, trusted
@@ -38,6 +38,9 @@ class GridSurface:
         if quantity == "z":
             return self._to_z(times, places, rows[:, 1:])
         return problem.process.gradient_in_x(states, rows[:, 1:] @ frame.inverse)
+
+    def saved(self) -> dict:
+        raise NotImplementedError
 
     def _interpolate(self, times: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Cubic in time."""

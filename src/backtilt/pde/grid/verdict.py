@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from backtilt.estimate import Estimate, Parts
+from backtilt.pde.findings import GradientEstimate
 from backtilt.pde.grid.convergence import limit
 from backtilt.pde.grid.ladder import Checks, Ladder
 from backtilt.pde.grid.march import Breakdown
 from backtilt.pde.grid.setting import Setting
 from backtilt.pde.grid.surface import GridSurface
-from backtilt.pde.solution import GradientEstimate
 from backtilt.tally import HEAVY_TAIL, TailTally
 
 

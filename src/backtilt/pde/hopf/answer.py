@@ -15,7 +15,7 @@ from backtilt.pde.hopf.convexity import convex_pieces
 from backtilt.pde.hopf.envelope import Envelope
 from backtilt.pde.hopf.gradient import gradient_at
 from backtilt.pde.hopf.pieces import Piece
-from backtilt.pde.hopf.surface import Surface
+from backtilt.pde.hopf.surface import HopfSurface
 from backtilt.pde.hopf.tracing import expression
 from backtilt.pde.run import Run, Unfit
 
@@ -29,7 +29,7 @@ _UNDECIDED = "With several pieces in both `initial` and `hamiltonian`, the formu
 def answer(problem: HamiltonJacobi, run: Run) -> None:
     run.activity = "proving convexity"
     envelope = _envelope(problem)
-    run.activity, run.surface = "optimising", Surface(envelope, run.tolerance)
+    run.activity, run.surface = "optimising", HopfSurface(envelope, run.tolerance)
 
     def report(found: Bounds) -> Status:
         run.estimate, run.allowed = _estimate(found, envelope.sign, run.tolerance)
@@ -48,6 +48,10 @@ def answer(problem: HamiltonJacobi, run: Run) -> None:
         run.estimate = replace(run.estimate, note=_UNDECIDED)
     run.activity = "bounding the gradient"
     run.gradient = gradient_at(envelope, problem.horizon, problem.x0, found, in_time)
+
+
+def surface_of(problem: HamiltonJacobi, tolerance: Tolerance) -> HopfSurface:
+    return HopfSurface(_envelope(problem), tolerance)
 
 
 def _envelope(problem: HamiltonJacobi) -> Envelope:

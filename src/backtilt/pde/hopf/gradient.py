@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from backtilt.pde.findings import GradientEstimate
 from backtilt.pde.hopf.algebra import EPSILON
 from backtilt.pde.hopf.atoms import Array
 from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.envelope import Enclosure, Envelope
 from backtilt.pde.hopf.pieces import Piece
-from backtilt.pde.solution import GradientEstimate
 
 #: An interval wider than this share of the slopes nearby is taken for a kink.
 _KINK = 2e-3

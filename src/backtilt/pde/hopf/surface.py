@@ -1,21 +1,22 @@
 """φ and ∇φ at any times and points, each solved afresh."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.estimate import Tolerance
+from backtilt.pde.findings import Quantity, Surface
 from backtilt.pde.hopf.atoms import Array
 from backtilt.pde.hopf.bounds import Bounds
 from backtilt.pde.hopf.envelope import Envelope
-from backtilt.pde.solution import Quantity
 
 #: The few points that need more than the first number of rounds are gathered, and solved again together.
 _ROUNDS = 15, 300
 
 
-class Surface:
+class HopfSurface(Surface):
     def __init__(self, envelope: Envelope, tolerance: Tolerance) -> None:
         self._envelope, self._tolerance = envelope, tolerance
 
@@ -38,6 +39,9 @@ class Surface:
             count = f"{pending.sum():,} of {len(times):,} points"
             warnings.warn(f"hopf could not vouch for the {quantity} at {count}, which are NaN.", RuntimeWarning, 4)
         return result
+
+    def saved(self) -> dict[str, Any]:
+        return {"kind": "hopf"}
 
     def _for_value(self, found: Bounds) -> Array:
         """Half of the width that the tolerance allows, with no allowance for cancellation."""

@@ -19,7 +19,8 @@ from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.nested.course import Course, prepare
 from backtilt.pde.nested.hops import Chance, Hops, Points
 from backtilt.pde.nested.split import Centre
-from backtilt.pde.run import Program, Unfit, Unsolvable
+from backtilt.pde.programs import Program
+from backtilt.pde.run import Unfit, Unsolvable
 from backtilt.pde.study import Study
 
 _MAX_PARTICLES = 1_000

@@ -35,6 +35,7 @@ _PASSABLE = 0.02
 
 def prepare(study: Study, method: str) -> None:
     """Refuse what hops cannot do, and start to load what they need."""
+    study.refuse_limits(method)
     # Each score would take a pseudo-inverse at every step. JAX on a CPU can hang when it runs several batches of those.
     sigma = process.volatility if isinstance(process := study.problem.process, Diffusion) else None
     if sigma and len(sigma.shape) == 2 and (sigma.takes("t") or sigma.takes("x")):

@@ -9,7 +9,8 @@ from jax import Array
 
 from backtilt.pde.estimator.paths import Precision, batch_size, normals, plain_batch_size, seed_from
 from backtilt.pde.nested.split import Noise, Split
-from backtilt.pde.run import Program, Run
+from backtilt.pde.programs import Program, in_batches
+from backtilt.pde.run import Run
 
 
 class Points(NamedTuple):
@@ -70,11 +71,4 @@ class Hops:
 
     def _in_batches(self, program: Callable[..., Any], arrays: tuple[np.ndarray, ...]) -> Any:
         self.run.check()
-        count, results = len(arrays[0]), []
-        for start in range(0, count, self.size):
-            rows = [array[start : start + self.size] for array in arrays]
-            if len(rows[0]) < self.size:
-                rows = [np.resize(array, (self.size, *array.shape[1:])) for array in rows]
-            results.append(program(*rows))
-        join = lambda *parts: (np.concatenate(parts) if len(parts) > 1 else np.asarray(parts[0]))[:count]
-        return jax.tree.map(join, *results)
+        return in_batches(program, self.size, *arrays)

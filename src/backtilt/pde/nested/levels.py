@@ -19,7 +19,7 @@ from backtilt.pde.estimator.paths import NUMBER_SECONDS, RATIO, step_cost
 from backtilt.pde.estimator.sobol import REPLICATES, Net, scrambled, turner
 from backtilt.pde.nested.hops import Chance, Hops, Points
 from backtilt.pde.nested.split import Noise, Sample
-from backtilt.pde.run import Program
+from backtilt.pde.programs import Program
 from backtilt.pde.study import Study
 from backtilt.tally import TailTally, Tally
 

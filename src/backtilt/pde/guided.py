@@ -1,0 +1,46 @@
+"""The deep method's estimator alone, with a network that is already trained."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from backtilt.pde.estimator.paths import RATIO, Precision, Simulator
+from backtilt.pde.estimator.plain import KNOTS
+from backtilt.pde.estimator.sampler import Sampler
+from backtilt.pde.estimator.scheme import Local, choose_scheme
+from backtilt.pde.estimator.surface import NetworkSurface
+from backtilt.pde.study import Study
+
+
+@dataclass(frozen=True)
+class Guided:
+    """The study's problem has the surface's states, and a backward clock that `begins` later."""
+
+    surface: NetworkSurface
+    begins: float = 0.0
+    name: ClassVar[str] = "deep"
+
+    def solve(self, study: Study) -> None:
+        pilot = study.scout.pilot
+        cells = (KNOTS - 1) * pilot.substeps
+        dtype = np.float64 if np.float64 in (pilot.dtype, self.surface.dtype) else np.float32
+        sampler = self._sampler(study, dtype, cells, cells // (1 if pilot.substeps > 1 else RATIO))
+        while sampler.report().status != "converged":
+            if sampler.wants_double and sampler.seconds_left > sampler.first_seconds:
+                sampler = self._sampler(study, np.float64, cells, sampler.survey.ladder.cells)
+            elif not sampler.improve():
+                break
+
+    def _sampler(self, study: Study, dtype: Precision, cells: int, coarsest: int) -> Sampler:
+        def field(weights: Any, t: Array, state: Array) -> Local:
+            return self.surface.field(weights, t + self.begins, state)
+
+        scheme = choose_scheme(study.problem, study.structure, field)
+        with jax.enable_x64(True):
+            weights = jax.tree.map(lambda leaf: leaf.astype(dtype), self.surface.weights)
+        return Sampler(
+            Simulator(scheme, study.run, dtype, study.scout.pilot.decay), weights, study.scout, cells, coarsest
+        )
