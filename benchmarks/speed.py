@@ -29,7 +29,7 @@ print(json.dumps(solution.to_dict()))
 
 def measure(arguments: list[str]) -> tuple[float, float, bytes]:
     """Seconds, peak megabytes and standard output of a new Python process with no compile cache."""
-    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    environment = os.environ | {"BACKTILT_CACHE": "off"}
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, env=environment) as process:
         output = process.stdout.read()

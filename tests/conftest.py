@@ -7,6 +7,9 @@ def _compile_cache(tmp_path_factory):
     """Most of a small solve is compilation, and runs that differ only in their seed share every program."""
     jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    with pytest.MonkeyPatch.context() as patch:  # the commands that tests start must not touch the user's cache
+        patch.setenv("BACKTILT_CACHE", str(tmp_path_factory.mktemp("commands")))
+        yield
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from backtilt import code_cache
+
 BAD_INPUT = 2
 UNRELIABLE = 3
 INTERRUPTED = 130
@@ -16,6 +18,7 @@ INTERRUPTED = 130
 
 def prepare() -> None:
     gc.set_threshold(50_000)  # importing JAX makes many objects and no garbage; this saves a tenth of its time
+    code_cache.want()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks ± must still get the answer
     # An import can swallow a KeyboardInterrupt, or turn it into an ImportError, so none is raised.

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from backtilt import code_cache
+
 
 class Program:
     """A compiled function that any thread may call. It computes in the precision of its arguments.
@@ -25,6 +27,7 @@ class Program:
         with jax.enable_x64(True), jax.default_matmul_precision(self._products):
             if not self._compiled:
                 with self._compiling:  # or two threads would both compile it
+                    code_cache.attach()
                     result, self._compiled = self._function(*arguments), True
                     return result
             return self._function(*arguments)

@@ -18,6 +18,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
 from backtilt.errors import InputError
 from backtilt.pde.problem import PDE
+from backtilt.pde.programs import Program
 
 _MAX_DEGREE = 16
 _LINEAR = frozenset(
@@ -141,7 +142,7 @@ def _curvature(problem: PDE) -> float | None:
     process = problem.process
     start, direction = process.state(process.x0), np.random.default_rng(0).standard_normal(process.noises)
     slope = jax.grad(lambda z: problem.f(jnp.zeros(()), jnp.asarray(start), jnp.zeros(()), z))
-    image = np.asarray(jax.jit(lambda z: jax.jvp(slope, (0 * z,), (z,))[1])(direction))
+    image = np.asarray(Program(lambda z: jax.jvp(slope, (0 * z,), (z,))[1])(direction))
     curvature = float(image @ direction / (direction @ direction))
     isotropic = np.abs(image - curvature * direction).max() < 1e-11 * abs(curvature)
     return curvature if isotropic else None
