@@ -65,7 +65,7 @@ class Contest:
     def __init__(self, study: Study) -> None:
         self._study, self._run = study, study.run
         self._trials: dict[str, Trial] = {}
-        self._deep_seconds = _DEEP_SECONDS * (1 + width(study.posed) / _DEEP_WIDTH)
+        self._deep_seconds = _DEEP_SECONDS * (1 + width(study.posed) / _DEEP_WIDTH) * (3 if study.posed.wall else 1)
 
     def hold(self) -> None:
         if not self._decided():

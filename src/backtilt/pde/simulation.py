@@ -66,7 +66,7 @@ def simulate(problem: PDE, surface: Surface, times: np.ndarray, count: int, seed
         if problem.wall is None:
             return after, wealth + earned + z @ noise, jnp.nan * t, 0 * t
         crossing = problem.wall.cross(state, after, process.step_volatility(t + step / 2, state, step), noise, step)
-        leaves, datum = crossing.hazard > slack, problem.b(t + crossing.share * step, crossing.state)
+        leaves, datum = crossing.bridge.hazard > slack, problem.b(t + crossing.share * step, crossing.state)
         gain = jnp.where(leaves, crossing.share * earned - z @ crossing.overshoot, earned) + z @ noise
         return (
             jnp.where(leaves, crossing.state, after),

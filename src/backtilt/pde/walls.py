@@ -23,19 +23,45 @@ from backtilt.models.sets import Box, LevelSet, Set
 from backtilt.models.volatility import Volatility
 
 _NEWTON_STEPS = 3
+_DEEPEST = 1e9
+
+
+def _hazard(a: Array, b: Array) -> Array:
+    """Minus the log of the chance that a bridge between these depths stays inside."""
+    stays = -jnp.expm1(-2 * jnp.maximum(a, 0) * jnp.maximum(b, 0))
+    return -jnp.log(jnp.maximum(stays, math.sqrt(jnp.finfo(a.dtype).tiny)))
+
+
+class Bridge(NamedTuple):
+    """A step's `hazard` of leaving; and its two depths below the face that it comes nearest, whose outward `normal`
+    is a unit vector in the noise."""
+
+    hazard: Array
+    first: Array
+    last: Array
+    normal: Array
+
+    def given(self, sums: Array, times: Array) -> Array:
+        """The hazard given the noise's running `sums` at the `times` in the step, of which the last is its end.
+
+        On average the chance of staying is the same. But a coarse step then leaves when the fine ones in it do.
+        """
+        shares, along = times / times[-1], sums @ self.normal * jax.lax.rsqrt(times[-1])
+        depths = jnp.append(self.first, self.first + shares * (self.last - self.first + along[-1]) - along)
+        parts = _hazard(depths[:-1] / jnp.diff(shares, prepend=0), depths[1:])
+        return jnp.where(self.last > 0, self.hazard - _hazard(self.first, self.last) + parts.sum(), self.hazard)
 
 
 class Crossing(NamedTuple):
     """A step, and its exit if it makes one.
 
     Attributes:
-        hazard: minus the log of the chance that it stays inside.
         share: the part of the step before the exit.
         state: where it leaves.
         overshoot: the part of its noise that comes after.
     """
 
-    hazard: Array
+    bridge: Bridge
     share: Array
     state: Array
     overshoot: Array
@@ -55,6 +81,10 @@ class Wall(ABC):
     def slopes(self, state: Array, volatility: Volatility) -> Array:
         """The volatility of each level."""
 
+    def _depths(self, state: Array, volatility: Volatility, root: Array) -> Array:
+        """Below each face, in standard deviations of a step. Where no noise crosses a face it is very large."""
+        return jnp.clip(-self.levels(state) / (root * self.slopes(state, volatility)), -_DEEPEST, _DEEPEST)
+
     @abstractmethod
     def onto(self, state: Array, face: Array, volatility: Volatility, farthest: Array) -> Array:
         """The point of a face that the least noise, at most `farthest`, reaches. Rounding never leaves it inside."""
@@ -65,21 +95,25 @@ class Wall(ABC):
 
     def cross(self, before: Array, after: Array, volatility: Volatility, noise: Array, step: Array) -> Crossing:
         root, tiny = jnp.sqrt(step), math.sqrt(jnp.finfo(before.dtype).tiny)
-        near, far = -self.levels(before), -self.levels(after)
-        first, second = (root * self.slopes(state, volatility) for state in (before, after))
-        # A level may be flat at one end, as at the middle of a ball; or at both, along a direction without noise.
-        least = jnp.maximum(jnp.maximum(first, second) / 2, 1e-6 * (jnp.abs(near) + jnp.abs(far)) + tiny)
-        a, b = jnp.maximum(near, 0) / jnp.maximum(first, least), far / jnp.maximum(second, least)
-        hazard = -jnp.sum(jnp.log(jnp.maximum(-jnp.expm1(-2 * a * jnp.maximum(b, 0)), tiny)))
-        face = jnp.argmin(jnp.where(b > 0, a * b, b / (a - b + tiny)))  # the first passed, or else the likeliest
-        a, b, slope = (jnp.sum(jnp.where(jnp.arange(a.size) == face, part, 0)) for part in (a, b, least))
+        a, b = jnp.maximum(self._depths(before, volatility, root), 0), self._depths(after, volatility, root)
+        hazard, straight = _hazard(a, b).sum(), a / (a + jnp.abs(b) + tiny)
+        face = jnp.argmin(jnp.where(b > 0, a * b, straight - 1))  # the first passed, or else the likeliest
+        noiseless = jnp.maximum(a, jnp.abs(b)) >= _DEEPEST  # or flat, as at the middle of a ball
+        near, far = jnp.abs(self.levels(before)), jnp.abs(self.levels(after))
+        straight = jnp.where(noiseless, near / (near + far + tiny), straight)
+        pick = lambda part: part[0] if a.size == 1 else jnp.sum(jnp.where(jnp.arange(part.size) == face, part, 0))
+        a, b, straight, noiseless = map(pick, (a, b, straight, noiseless))
         share = a * math.sqrt(math.pi / 2) * erfcx((a + jnp.abs(b)) * math.sqrt(0.5))
+        share = jnp.where(noiseless > 0, straight, share)
         point = before + share * (after - before)
-        hazard = jnp.where(self._cuts(before + a / (a + jnp.abs(b) + tiny) * (after - before)), 100, hazard)
+        hazard = jnp.where(self._cuts(before + straight * (after - before)), 100, hazard)
         normal = volatility.to_z(jax.grad(lambda state: self.levels(guarded(state))[face])(point))
-        normal = normal * jax.lax.rsqrt(jnp.maximum(normal @ normal, (slope / root) ** 2 / 4))
-        overshoot = (1 - share) * noise - normal * root * (a + share * (b - a))
-        return Crossing(hazard, share, self.onto(point, face, volatility, 6 * root), overshoot)
+        normal = normal + tiny * (jnp.arange(normal.size) == 0)
+        normal = normal * jax.lax.rsqrt(jnp.maximum(normal @ normal, tiny**2))
+        overshoot = (1 - share) * noise - normal * root * jnp.where(
+            noiseless > 0, 0, jnp.clip(a + share * (b - a), -5, 5)
+        )
+        return Crossing(Bridge(hazard, a, b, normal), share, self.onto(point, face, volatility, 6 * root), overshoot)
 
 
 class Flat(Wall):
@@ -130,6 +164,21 @@ class Curved(Wall):
     def slopes(self, state: Array, volatility: Volatility) -> Array:
         z = volatility.to_z(jax.grad(self._level)(guarded(state)))
         return jnp.sqrt(z @ z + jnp.finfo(state.dtype).tiny)[None]
+
+    def _depths(self, state: Array, volatility: Volatility, root: Array) -> Array:
+        """From a parabola along the steepest line, as a level's slope changes on the way to the wall."""
+        level, gradient = jax.value_and_grad(self._level)(guarded(state))
+        z, tiny = volatility.to_z(gradient), jnp.finfo(state.dtype).tiny
+        slope = jnp.sqrt(z @ z + tiny)
+        depth = jnp.clip(-level / (root * slope), -_DEEPEST, _DEEPEST)
+        if not isinstance(self._domain, LevelSet):
+            return depth[None]
+        reach = jnp.where(depth < 0, -1, 1) * jnp.clip(jnp.abs(depth), 0.3, 3)
+        ahead = self._level(state + volatility.apply(z) * (reach * root / slope))
+        bend = jnp.nan_to_num(((ahead - level) / (root * slope) - reach) / reach**2)
+        return (
+            2 * depth * (1 + jnp.sqrt(jnp.maximum(1 + 4 * jnp.clip(bend, -_DEEPEST, _DEEPEST) * depth, 0.25))) ** -1
+        )[None]
 
     def _cuts(self, state: Array) -> Array | bool:
         return isinstance(self._domain, LevelSet) and self._level(state) > 0  # a step may pass right over a thin wall

@@ -16,7 +16,7 @@ from backtilt.pde.estimator.cloud import Cloud
 from backtilt.pde.estimator.paths import Precision, Simulator
 from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.plain import KNOTS
-from backtilt.pde.estimator.scheme import Exit, Node, Tilt, Visit, choose_scheme, lagged
+from backtilt.pde.estimator.scheme import Node, Tilt, Visit, choose_scheme, lagged
 from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.estimator.times import grid, skew
 from backtilt.pde.findings import Training
@@ -42,11 +42,14 @@ class _Steps(NamedTuple):
     noise: Array
     half: Array
     source: Array
-    exit: Exit | None
+    paid: Array | None = None
+    overshoot: Array | None = None
+    taken: Array | None = None
 
     @classmethod
     def of(cls, visit: Visit) -> "_Steps":
-        return cls(*(getattr(visit, name) for name in cls._fields))
+        way_out = (visit.exit.paid, visit.exit.overshoot, visit.exit.taken) if visit.exit else ()
+        return cls(visit.state, visit.lag, visit.noise, visit.half, visit.source, *way_out)
 
 
 class _Watch:
@@ -261,9 +264,9 @@ class Trainer:
             return np.zeros((len(nodes), simulator.size, *shape), self.dtype)
 
         noise = zeros(problem.process.noises)
-        way_out = problem.wall and Exit(zeros(), zeros(), zeros(), noise, zeros(), zeros() > 0)
+        way_out = (zeros(), noise, zeros() > 0) if problem.wall else ()
         lag = noise if "x" in self.scheme.structure.driver.uses else None
-        steps = _Steps(zeros(problem.dim), lag, noise, zeros(), zeros(), way_out)
+        steps = _Steps(zeros(problem.dim), lag, noise, zeros(), zeros(), *way_out)
         batch = steps, (steps.state if problem.steady else steps.half)[0], nodes.astype(self.dtype)
         self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
         if not self._aimed:  # whose gradient is never asked for
@@ -299,7 +302,7 @@ class Trainer:
         def read(node: Node, visit: _Steps) -> tuple[Array, Array, Array, Array | None]:
             local = lagged(self.network(weights, node.t, visit.state), visit.lag)
             volatility = problem.process.volatility_at(node.t, visit.state)
-            paid = visit.exit and visit.exit.paid + scheme.refund(local, visit.exit.overshoot)
+            paid = None if visit.overshoot is None else visit.paid + scheme.refund(local, visit.overshoot)
             spread = interpolate(weights.frame.spread, node.t / problem.horizon)
             return local.value, scheme.martingale(local, volatility, visit.noise, node.step), spread, paid
 
@@ -312,7 +315,7 @@ class Trainer:
             y = half * (y if paid is None else jnp.where(taken, paid, y)) - martingale + source
             return half * (keep * y + (1 - keep) * value) + source, y
 
-        keep, taken = jnp.exp(-2 * nodes.cell / problem.span), visits.exit and visits.exit.taken
-        rows = jax.lax.stop_gradient(values), martingales, visits.half, visits.source, keep, paid, taken
+        keep = jnp.exp(-2 * nodes.cell / problem.span)
+        rows = jax.lax.stop_gradient(values), martingales, visits.half, visits.source, keep, paid, visits.taken
         gaps = (jax.lax.scan(back, end, rows, reverse=True)[1] - values) / spreads
         return jnp.mean(gaps**2), values[0, 0]

@@ -149,7 +149,18 @@ class Ladder:
     @property
     def sampling(self) -> float:
         spread = QUANTILE * math.hypot(self.correction.error, self.base.error)
-        return spread + self.correction.unseen + self.base.unseen
+        return spread + self.correction.unseen + self.base.unseen + self.partings
+
+    @property
+    def partings(self) -> float:
+        """Near a wall the grids may differ only on the rare paths that leave on one and stay on another. This is what
+        those could add if none has been seen."""
+        return 3 * float(self.deviations[-1]) / self.correction.count if self.simulator.problem.wall else 0.0
+
+    @property
+    def tails(self) -> tuple[TailTally, ...]:
+        """Those to judge. Partings look like a heavy tail, but are no larger than the base's own samples."""
+        return (self.base,) if self.simulator.problem.wall else (self.base, self.correction)
 
     @property
     def step(self) -> StepError:

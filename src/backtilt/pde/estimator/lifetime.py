@@ -142,7 +142,7 @@ class _Population:
             return after, 0 * level, 0 * level, source, rate, stretch * (not process.exact)
         crossing = problem.wall.cross(state, after, process.step_volatility(t, state, step), noise, step)
         paid = problem.b(t + crossing.share * step, crossing.state) - level
-        return after, crossing.hazard, paid, source, rate, stretch
+        return after, crossing.bridge.hazard, paid, source, rate, stretch
 
     def follow(self, level: float) -> _History:
         """With the driver linearised about u = level and z = 0."""

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.functions import guarded
-from backtilt.pde.estimator.scheme import Node, Scheme, Tilt, Visit, linearise
+from backtilt.pde.estimator.scheme import Exit, Node, Scheme, Tilt, Visit, linearise
 from backtilt.pde.estimator.times import grid
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
@@ -50,7 +50,8 @@ def width(problem: PDE) -> int:
 
 def step_cost(problem: PDE, *, steers: bool = False) -> int:
     """Of one step of one path, in normal numbers drawn."""
-    return 150 + 3 * width(problem) if steers else 8 + width(problem)
+    crossing = 12 + width(problem) if problem.wall else 0
+    return 150 + 3 * (width(problem) + crossing) if steers else 8 + width(problem) + crossing
 
 
 def affordable(problem: PDE, paths: int) -> int:
@@ -107,6 +108,21 @@ class Walker(NamedTuple):
     datum: Any = None
 
 
+def _settled(walker: Walker, way_out: Exit, hazard: Array, slack: Array, home: Array) -> tuple[Walker, Array]:
+    """A path after a step that may have left the domain, and whether it has. A ghost has this `slack`, from `home`."""
+    taken, growth = ~(hazard <= walker.slack), walker.growth
+    paid, refund = (jnp.where(taken & (growth != 0), growth * part, 0) for part in (way_out.paid, way_out.refund))
+    return Walker(
+        jnp.where(taken, home, walker.state),
+        jnp.where(taken, 0, growth),
+        walker.payoff + paid + refund,
+        walker.martingale,
+        walker.size + abs(paid),
+        jnp.where(taken, slack, walker.slack - hazard),
+        jnp.where(taken & jnp.isnan(walker.datum), way_out.datum, walker.datum),
+    ), taken
+
+
 class Entry(NamedTuple):
     """A node as a batch met it. `growth` is the factor that the paths had gathered before."""
 
@@ -161,7 +177,9 @@ class Simulator:
         self.max_cells = max(_TAPE_BYTES // (self.start.nbytes + self._no_z.nbytes) // 2, 12)
         self._look = looker(problem, scheme.structure)
         own = 1 if problem.region else None
-        self._step = Program(jax.vmap(self._advance, (None, own, 0, 0, 0, 0)))
+        self._step = Program(jax.vmap(self._advance, (None, own, 0, 0, 0)))
+        self._settle = Program(jax.vmap(_settled))
+        self._given = Program(jax.vmap(lambda bridge, sums, times: bridge.given(jnp.stack(sums), times), (0, 0, own)))
         pull = lambda weights, node, *rest: scheme.pull(weights, Node(*node), *rest)
         self._pull = Program(jax.vmap(pull, (None, own, 0, 0, 0, None)))
         score = lambda weights, node, *rest: scheme.score(weights, Node(*node), *rest)
@@ -175,27 +193,11 @@ class Simulator:
     def _increments(self, seed: Array, step: Array) -> Array:
         return jnp.sqrt(step)[..., None] * normals(seed, self._no_z.shape, self.dtype)
 
-    def _advance(
-        self, weights: Any, node: Array, walker: Walker, noise: Array, jitter: Array, fresh: tuple | None
-    ) -> tuple[Walker, Visit]:
-        """`fresh` is a ghost's slack, and where it starts again if not where it last was."""
+    def _advance(self, weights: Any, node: Array, walker: Walker, noise: Array, jitter: Array) -> tuple[Walker, Visit]:
         state, visit = self.scheme.visit(weights, Node(*node), walker.state, noise, jitter)
         gain, half = walker.growth * (1 + visit.half) * visit.source, walker.growth * visit.half
         martingale, growth = walker.martingale + half * visit.martingale, half * visit.half
-        moved = Walker(state, growth, walker.payoff + gain, martingale, walker.size + abs(gain))
-        if (way_out := visit.exit) is None or fresh is None:
-            return moved, visit
-        taken = ~(way_out.hazard <= walker.slack)
-        paid, refund = (jnp.where(taken & (growth != 0), growth * part, 0) for part in (way_out.paid, way_out.refund))
-        return Walker(
-            jnp.where(taken, walker.state if fresh[1] is None else fresh[1], state),
-            jnp.where(taken, 0, growth),
-            moved.payoff + paid + refund,
-            martingale,
-            moved.size + abs(paid),
-            jnp.where(taken, fresh[0], walker.slack - way_out.hazard),
-            jnp.where(taken & jnp.isnan(walker.datum), way_out.datum, walker.datum),
-        ), visit._replace(exit=way_out._replace(taken=taken))
+        return Walker(state, growth, walker.payoff + gain, martingale, walker.size + abs(gain), *walker[5:]), visit
 
     @property
     def step_seconds(self) -> float:
@@ -234,32 +236,36 @@ class Simulator:
     ) -> list[Batch]:
         """A batch on each grid, coarsest first, all driven by the same Brownian `increments`, or else by new ones."""
         zeros = np.zeros(self.size, self.dtype)
-        walker, fresh = Walker(self.start if start is None else start, zeros + 1, zeros, zeros, zeros), None
+        first = Walker(self.start if start is None else start, zeros + 1, zeros, zeros, zeros)
         if self.problem.wall:
-            walker = walker._replace(slack=self._slack(rng), datum=zeros + np.nan)
-            fresh = walker.slack, walker.state if self.problem.steady else None
-        walkers = [walker for _ in grids]
+            first = first._replace(slack=self._slack(rng), datum=zeros + np.nan)
+        walkers = [first for _ in grids]
         tapes: list[list[Entry]] = [[] for _ in grids]
-        pending: list[Array | None] = [None for _ in grids]
+        pending: list[list[Array]] = [[] for _ in grids]  # the noise's running sums since each grid's last step
         jitter = rng.random(self.size).astype(self.dtype)
         jitters = jitter, 1 - jitter  # in turn, so that their first-order effects cancel
         finest = grids[-1]
         for index, increment in enumerate(increments or (self.increments(rng, step) for step in finest[:, 3])):
             self.run.check()
-            if fresh and taped:
-                fresh = self._slack(rng), fresh[1]
-            for level, nodes in enumerate(grids):
-                noise = increment if pending[level] is None else self._add(pending[level], increment)
+            for level, (nodes, sums) in enumerate(zip(grids, pending, strict=True)):
+                sums.append(self._add(sums[-1], increment) if sums else increment)
                 ratio = max(len(finest) - 1, 1) // max(len(nodes) - 1, 1)
                 position, place = divmod(index + ratio // 2, ratio)
                 if place < ratio - 1 and index < len(finest) - 1:
-                    pending[level] = noise
                     continue
-                pending[level], walker = None, walkers[level]
+                pending[level], before = [], walkers[level]
                 node, jitter = nodes[position].astype(self.dtype), jitters[position % 2]
-                walkers[level], visit = self._step(weights, self._placed(node), walker, noise, jitter, fresh)
+                walkers[level], visit = self._step(weights, self._placed(node), before, sums[-1], jitter)
+                if (way_out := visit.exit) is not None:
+                    hazard = way_out.bridge.hazard
+                    if len(sums) > 1:
+                        times = self._placed(np.cumsum(finest[index + 1 - len(sums) : index + 1, 3], axis=0))
+                        hazard = self._given(way_out.bridge, sums, times)
+                    ghost = self._slack(rng) if taped else zeros, (first if self.problem.steady else before).state
+                    walkers[level], taken = self._settle(walkers[level], way_out, hazard, *ghost)
+                    visit = visit._replace(exit=way_out._replace(taken=taken))
                 if taped:
-                    tapes[level].append(Entry(node, walker.state, walker.growth, jitter, visit))
+                    tapes[level].append(Entry(node, before.state, before.growth, jitter, visit))
         return [self._finish(walker, tape) for walker, tape in zip(walkers, tapes, strict=True)]
 
     def _slack(self, rng: np.random.Generator) -> np.ndarray:

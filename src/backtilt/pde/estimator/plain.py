@@ -79,7 +79,7 @@ class PlainPaths:
         assert self.problem.wall is not None
         volatility = self.problem.process.step_volatility(t + step / 2, before, step)
         crossing = self.problem.wall.cross(before, after, volatility, self.no_z[0], step)
-        return crossing.hazard, crossing.share, self.problem.b(t + crossing.share * step, crossing.state)
+        return crossing.bridge.hazard, crossing.share, self.problem.b(t + crossing.share * step, crossing.state)
 
     def look(self, t: float, state: np.ndarray, u: Any = None, z: Any = None, dtype: Precision = np.float64) -> Look:
         self.run.check()

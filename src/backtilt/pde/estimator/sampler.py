@@ -64,7 +64,8 @@ class Sampler:
         """For the ladder, its base and the remainder: the noise that each adds, and the work that it has had."""
         survey, ladder, parts = self.survey, self.survey.ladder, self.survey.parts
         errors = np.array([ladder.correction.error, ladder.base.error])
-        climb = parts.sampling * (errors[0] / (math.hypot(*errors) + 1e-300)) ** 2
+        rare = ladder.partings and min((ladder.partings + ladder.correction.unseen) / ladder.sampling, 1)
+        climb = parts.sampling * (rare + (1 - rare) * (errors[0] / (math.hypot(*errors) + 1e-300)) ** 2)
         step = parts.time_step - ladder.stretch * ladder.step.sure_bias
         return np.array([
             [climb + step, ladder.correction.count * ladder.climb_cost],
@@ -134,7 +135,7 @@ class Sampler:
         if doubt in RARE:
             if self.work - self._discarded > PATIENCE:
                 return False
-            climb = doubt is Doubt.TAIL and ladder.correction.unseen > ladder.base.unseen
+            climb = doubt is Doubt.TAIL and ladder.tails[-1].unseen > ladder.base.unseen
             choice = 0 if climb else 1
         else:
             fixed = self.survey.parts.total - noise.sum()

@@ -25,6 +25,7 @@ from backtilt.models.functions import guarded
 from backtilt.models.volatility import Volatility
 from backtilt.pde.problem import PDE
 from backtilt.pde.structure import Structure
+from backtilt.pde.walls import Bridge
 
 #: Slopes of a nonlinear driver are capped at this, in units of the horizon, so that a raw network cannot
 #: throw paths to infinity. Any slope is valid: the remainder is measured against the one that was used.
@@ -64,9 +65,9 @@ class Node(NamedTuple):
 
 class Exit(NamedTuple):
     """What a step pays if it leaves the domain: `paid` for the boundary value `datum`, and a `refund` of the
-    martingale on the `overshoot`. Whether it is `taken`, at this `hazard`, is the simulator's to say."""
+    martingale on the `overshoot`. Whether it is `taken` is the simulator's to say."""
 
-    hazard: Array
+    bridge: Bridge
     datum: Array
     paid: Array
     overshoot: Array
@@ -153,7 +154,7 @@ class Scheme(ABC):
         growth = jnp.minimum(rate * rest, 30)
         paid = jnp.exp(growth) * datum + rest * exprel(growth) * constant
         refund = self.refund(ahead, crossing.overshoot)
-        return following, record._replace(exit=Exit(crossing.hazard, datum, paid, crossing.overshoot, refund))
+        return following, record._replace(exit=Exit(crossing.bridge, datum, paid, crossing.overshoot, refund))
 
     def pull(
         self, weights: Any, node: Node, state: Array, chance: tuple, later: tuple, response: Array
@@ -186,7 +187,7 @@ class Scheme(ABC):
     def _onward(self, way_out: Exit, left: Array, value: Array) -> Array:
         """A path's value after a step, whose derivative is that of the mean over staying and leaving."""
         paid = way_out.paid + way_out.refund
-        odds = stop_gradient(way_out.hazard) - way_out.hazard
+        odds = stop_gradient(way_out.bridge.hazard) - way_out.bridge.hazard
         gain = stop_gradient(jnp.nan_to_num(self._gain(value, paid)))
         return jnp.where(left, paid, value + odds * gain)
 

@@ -98,7 +98,7 @@ class Survey:
             return Doubt.CUT
         if ladder.step.diverging and parts.time_step > 0.3 * matters:
             return Doubt.STEP
-        return ladder.reach.doubt(self.value, matters, ladder.base.count, (ladder.base, ladder.correction))
+        return ladder.reach.doubt(self.value, matters, ladder.base.count, ladder.tails)
 
     @property
     def estimate(self) -> Estimate:
