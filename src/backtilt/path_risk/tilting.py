@@ -65,7 +65,7 @@ class Tilter:
         pilot = self.scout.pilot
         self.plain = PlainSimulator(problem, self.structure, pilot, run)
         self.cells = (KNOTS - 1) * pilot.substeps
-        self.coarsest = self.cells // (1 if pilot.substeps > 1 else RATIO)
+        self.coarsest = pilot.coarsest(self.cells)
         while not self.plain.exact and self.cells < _MOST_CELLS and self._too_coarse():
             self.coarsest = self.cells = RATIO * self.cells
         probing = run.submit(probe, problem, self.scout, self.cells // ((KNOTS - 1) * pilot.substeps), run.generator())

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from backtilt.pde.estimator.paths import RATIO, Precision, Simulator
+from backtilt.pde.estimator.paths import Precision, Simulator
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.sampler import Sampler
 from backtilt.pde.estimator.scheme import Local, choose_scheme
@@ -27,7 +27,7 @@ class Guided:
         pilot = study.scout.pilot
         cells = (KNOTS - 1) * pilot.substeps
         dtype = np.float64 if np.float64 in (pilot.dtype, self.surface.dtype) else np.float32
-        sampler = self._sampler(study, dtype, cells, cells // (1 if pilot.substeps > 1 else RATIO))
+        sampler = self._sampler(study, dtype, cells, pilot.coarsest(cells))
         while sampler.report().status != "converged":
             if sampler.wants_double and sampler.seconds_left > sampler.first_seconds:
                 sampler = self._sampler(study, np.float64, cells, sampler.survey.ladder.cells)

@@ -11,7 +11,7 @@ from jax import Array
 
 from backtilt.models.diffusions import OrnsteinUhlenbeck
 from backtilt.pde.estimator.forecast import Forecast
-from backtilt.pde.estimator.paths import RATIO, Batch, Precision, Simulator, plain_batch_size
+from backtilt.pde.estimator.paths import Batch, Precision, Simulator, plain_batch_size
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.sampler import Sampler
 from backtilt.pde.estimator.scheme import Local, choose_scheme
@@ -38,14 +38,15 @@ class MonteCarlo:
         run.submit(load_engine)
         pilot = study.scout.pilot
         cells = (KNOTS - 1) * pilot.substeps
-        coarsest = cells if pilot.substeps > 1 else cells // RATIO
+        coarsest = pilot.coarsest(cells)
         sampler = Sampler(SobolSimulator(study, pilot.dtype), None, study.scout, cells, coarsest)
         while sampler.report().status != "converged":
             if sampler.wants_double and sampler.seconds_left > sampler.first_seconds:
                 coarsest = sampler.survey.ladder.cells
                 sampler = Sampler(SobolSimulator(study, np.float64), None, study.scout, cells, coarsest)
                 continue
-            forecast.update(sampler.work * sampler.simulator.step_seconds)
+            if not (study.posed.wall and sampler.refinement(sampler.target) > 1):  # the first grids are often coarse
+                forecast.update(sampler.work * sampler.simulator.step_seconds)
             if not sampler.improve():
                 break
         sampler.finish()

@@ -12,11 +12,11 @@ from jax import Array
 from backtilt.errors import InputError
 from backtilt.models.arguments import number
 from backtilt.models.diffusions import Process
-from backtilt.models.functions import Function
+from backtilt.models.functions import Function, guarded
 from backtilt.models.sets import Set
 from backtilt.pde.programs import Program, in_batches
 from backtilt.pde.region import Region
-from backtilt.pde.walls import wall_of
+from backtilt.pde.walls import Crossing, wall_of
 
 if TYPE_CHECKING:
     from backtilt.pde.estimator.lifetime import Lifetime
@@ -144,6 +144,15 @@ class PDE:
     def b(self, t: Array, state: Array) -> Array:
         """The boundary data, on the backward clock and in the process's state."""
         return self.boundary(t=self.clock(t), x=self.process.position(state)).reshape(())
+
+    def crossing(
+        self, t: Array, before: Array, after: Array, noise: Array, step: Array, *, land: bool = False
+    ) -> tuple[Crossing, Array]:
+        """A step from the time t near the boundary, and the boundary value if it leaves."""
+        assert self.wall is not None
+        volatility = self.process.step_volatility(t + step / 2, before, step)
+        found = self.wall.cross(before, after, volatility, noise, step, land=land or self.boundary.takes("x"))
+        return found, self.b(t + found.share * step, guarded(found.state))
 
     def f(self, t: Array, state: Array, u: Array, z: Array) -> Array:
         """The whole driver, discount included, on the backward clock and in the process's state."""

@@ -65,8 +65,8 @@ def simulate(problem: PDE, surface: Surface, times: np.ndarray, count: int, seed
         earned = step * rate(wealth + step / 2 * rate(wealth))
         if problem.wall is None:
             return after, wealth + earned + z @ noise, jnp.nan * t, 0 * t
-        crossing = problem.wall.cross(state, after, process.step_volatility(t + step / 2, state, step), noise, step)
-        leaves, datum = crossing.bridge.hazard > slack, problem.b(t + crossing.share * step, crossing.state)
+        crossing, datum = problem.crossing(t, state, after, noise, step, land=True)
+        leaves = crossing.bridge.hazard > slack
         gain = jnp.where(leaves, crossing.share * earned - z @ crossing.overshoot, earned) + z @ noise
         return (
             jnp.where(leaves, crossing.state, after),

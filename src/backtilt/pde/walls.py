@@ -81,9 +81,10 @@ class Wall(ABC):
     def slopes(self, state: Array, volatility: Volatility) -> Array:
         """The volatility of each level."""
 
-    def _depths(self, state: Array, volatility: Volatility, root: Array) -> Array:
-        """Below each face, in standard deviations of a step. Where no noise crosses a face it is very large."""
-        return jnp.clip(-self.levels(state) / (root * self.slopes(state, volatility)), -_DEEPEST, _DEEPEST)
+    def _depths(self, state: Array, volatility: Volatility, root: Array) -> tuple[Array, Array]:
+        """Below each face, in standard deviations of a step, and in levels. With no noise across, it is far."""
+        levels = self.levels(state)
+        return jnp.clip(-levels / (root * self.slopes(state, volatility)), -_DEEPEST, _DEEPEST), jnp.abs(levels)
 
     @abstractmethod
     def onto(self, state: Array, face: Array, volatility: Volatility, farthest: Array) -> Array:
@@ -93,13 +94,16 @@ class Wall(ABC):
         """Whether this point, between the two ends of a step, is outside."""
         return False
 
-    def cross(self, before: Array, after: Array, volatility: Volatility, noise: Array, step: Array) -> Crossing:
+    def cross(
+        self, before: Array, after: Array, volatility: Volatility, noise: Array, step: Array, *, land: bool
+    ) -> Crossing:
+        """Unless it is to `land` on the boundary, the exit's state is only near it."""
         root, tiny = jnp.sqrt(step), math.sqrt(jnp.finfo(before.dtype).tiny)
-        a, b = jnp.maximum(self._depths(before, volatility, root), 0), self._depths(after, volatility, root)
+        (a, b), (near, far) = jax.vmap(lambda end: self._depths(end, volatility, root))(jnp.stack([before, after]))
+        a = jnp.maximum(a, 0)
         hazard, straight = _hazard(a, b).sum(), a / (a + jnp.abs(b) + tiny)
         face = jnp.argmin(jnp.where(b > 0, a * b, straight - 1))  # the first passed, or else the likeliest
         noiseless = jnp.maximum(a, jnp.abs(b)) >= _DEEPEST  # or flat, as at the middle of a ball
-        near, far = jnp.abs(self.levels(before)), jnp.abs(self.levels(after))
         straight = jnp.where(noiseless, near / (near + far + tiny), straight)
         pick = lambda part: part[0] if a.size == 1 else jnp.sum(jnp.where(jnp.arange(part.size) == face, part, 0))
         a, b, straight, noiseless = map(pick, (a, b, straight, noiseless))
@@ -113,7 +117,8 @@ class Wall(ABC):
         overshoot = (1 - share) * noise - normal * root * jnp.where(
             noiseless > 0, 0, jnp.clip(a + share * (b - a), -5, 5)
         )
-        return Crossing(Bridge(hazard, a, b, normal), share, self.onto(point, face, volatility, 6 * root), overshoot)
+        point = self.onto(point, face, volatility, 6 * root) if land else point
+        return Crossing(Bridge(hazard, a, b, normal), share, point, overshoot)
 
 
 class Flat(Wall):
@@ -165,33 +170,33 @@ class Curved(Wall):
         z = volatility.to_z(jax.grad(self._level)(guarded(state)))
         return jnp.sqrt(z @ z + jnp.finfo(state.dtype).tiny)[None]
 
-    def _depths(self, state: Array, volatility: Volatility, root: Array) -> Array:
+    def _depths(self, state: Array, volatility: Volatility, root: Array) -> tuple[Array, Array]:
         """From a parabola along the steepest line, as a level's slope changes on the way to the wall."""
         level, gradient = jax.value_and_grad(self._level)(guarded(state))
         z, tiny = volatility.to_z(gradient), jnp.finfo(state.dtype).tiny
         slope = jnp.sqrt(z @ z + tiny)
         depth = jnp.clip(-level / (root * slope), -_DEEPEST, _DEEPEST)
         if not isinstance(self._domain, LevelSet):
-            return depth[None]
+            return depth[None], jnp.abs(level)[None]
         reach = jnp.where(depth < 0, -1, 1) * jnp.clip(jnp.abs(depth), 0.3, 3)
         ahead = self._level(state + volatility.apply(z) * (reach * root / slope))
-        bend = jnp.nan_to_num(((ahead - level) / (root * slope) - reach) / reach**2)
-        return (
-            2 * depth * (1 + jnp.sqrt(jnp.maximum(1 + 4 * jnp.clip(bend, -_DEEPEST, _DEEPEST) * depth, 0.25))) ** -1
-        )[None]
+        bend = jnp.clip(jnp.nan_to_num(((ahead - level) / (root * slope) - reach) / reach**2), -_DEEPEST, _DEEPEST)
+        return 2 * depth[None] / (1 + jnp.sqrt(jnp.maximum(1 + 4 * bend * depth, 0.25))), jnp.abs(level)[None]
 
     def _cuts(self, state: Array) -> Array | bool:
         return isinstance(self._domain, LevelSet) and self._level(state) > 0  # a step may pass right over a thin wall
 
     def onto(self, state: Array, face: Array, volatility: Volatility, farthest: Array) -> Array:
         precision = jnp.finfo(state.dtype)
-        for _ in range(_NEWTON_STEPS):
+
+        def closer(_: Array, state: Array) -> Array:
             level, gradient = jax.value_and_grad(self._level)(guarded(state))
             level -= 4 * precision.eps * (jnp.abs(gradient) @ (jnp.abs(state) + self._logarithmic))
             z = volatility.to_z(gradient)
             size = jnp.sqrt(z @ z + precision.tiny)
-            state = state - volatility.apply(z / size) * jnp.clip(level / size, -farthest, farthest)
-        return state
+            return state - volatility.apply(z / size) * jnp.clip(level / size, -farthest, farthest)
+
+        return jnp.asarray(jax.lax.fori_loop(0, _NEWTON_STEPS, closer, state))
 
 
 def wall_of(domain: Set, process: Process) -> Wall:

@@ -53,8 +53,8 @@ class Plan:
         self.trainer, self.scout, self.run = trainer, scout, run
         self.gain = 0.7  # the share of the remaining work that the next stage is expected to save
         self.failures = 0
-        stiff = scout.pilot.substeps > 1  # then no coarser grid is stable
-        self.sampler = self._sampler(trainer.cells // (1 if stiff else RATIO))
+        # The noise of an exit shrinks with the step, so a coarse grid would ask for training that cannot help.
+        self.sampler = self._sampler(trainer.cells if scout.pilot.edges else scout.pilot.coarsest(trainer.cells))
 
     def follow(self) -> Sampler:
         while self._report().status != "converged":

@@ -150,7 +150,7 @@ class WholePlan:
         trainer, tolerance, error = self._trainer, self._tolerance, self._run.region_error
         floor = tolerance.rtol * error.size if error and math.isfinite(error.size) else 0.0
         self._run.tolerance = replace(tolerance, atol=max(tolerance.atol, floor), given=True)
-        coarsest = trainer.cells // (1 if self._scout.pilot.substeps > 1 else RATIO)
+        coarsest = self._scout.pilot.coarsest(trainer.cells)
         return Sampler(trainer.simulator, trainer.weights, self._scout, trainer.cells, coarsest)
 
     def _close(self, gauge: Gauge) -> None:

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from backtilt.estimate import QUANTILE, Estimate, Parts
-from backtilt.pde.estimator.gradient import Differentiator, Route
+from backtilt.pde.estimator.gradient import Differentiator
 from backtilt.pde.estimator.paths import RATIO, Batch
 from backtilt.pde.estimator.scheme import Tilt
 from backtilt.pde.estimator.surface import NetworkSurface
@@ -42,11 +42,7 @@ class Gauge:
         simulator = self._simulator
         for part in simulator.run.batches(self._batch, 2 * math.ceil(batches / 2)):
             self.tally.merge(part)
-            self.work += simulator.size * (self._cells * (1 + RATIO) + 2) * (1 if self._plain else 3)
-
-    @property
-    def _plain(self) -> bool:
-        return self._quantity == "value" or self._differentiator.route is Route.SCORE
+            self.work += simulator.size * (self._cells * (1 + RATIO) + 2) * self._differentiator.cost
 
     def _batch(self, rng: np.random.Generator) -> Tally:
         simulator, problem, count = self._simulator, self._simulator.problem, self._simulator.size // self.inner

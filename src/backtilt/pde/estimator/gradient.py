@@ -39,6 +39,11 @@ class Differentiator:
     weights: Any
     route: Route
 
+    @property
+    def cost(self) -> int:
+        """Of a step with its derivative, in plain steps."""
+        return 1 if self.route is Route.SCORE else 6 if self.simulator.problem.wall else 3
+
     def grid(self, start: Any, cells: int) -> np.ndarray:
         return self.simulator.grid(cells, start, graded=self.route is not Route.SCORE)
 
@@ -109,7 +114,7 @@ def estimate_gradient(
 
     grids, tally = [differentiator.grid(0, cells * ratio) for ratio in (1, RATIO)], Tally()
     while True:
-        started, cost = run.seconds, (1 if differentiator.route is Route.SCORE else 3) * sum(map(len, grids))
+        started, cost = run.seconds, differentiator.cost * sum(map(len, grids))
         for part in run.batches(pair, 2):
             tally.merge(part)
             work += part.count * cost

@@ -140,9 +140,8 @@ class _Population:
         stretch = jnp.linalg.norm(pull(probe)[0] - probe) / jnp.linalg.norm(probe)
         if problem.wall is None:
             return after, 0 * level, 0 * level, source, rate, stretch * (not process.exact)
-        crossing = problem.wall.cross(state, after, process.step_volatility(t, state, step), noise, step)
-        paid = problem.b(t + crossing.share * step, crossing.state) - level
-        return after, crossing.bridge.hazard, paid, source, rate, stretch
+        crossing, datum = problem.crossing(t, state, after, noise, step)
+        return after, crossing.bridge.hazard, datum - level, source, rate, stretch
 
     def follow(self, level: float) -> _History:
         """With the driver linearised about u = level and z = 0."""

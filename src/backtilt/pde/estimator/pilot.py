@@ -11,7 +11,7 @@ from jax import Array
 
 from backtilt.errors import InputError
 from backtilt.pde.estimator.edges import Edges, inspect
-from backtilt.pde.estimator.paths import Look, Precision
+from backtilt.pde.estimator.paths import RATIO, Look, Precision
 from backtilt.pde.estimator.plain import KNOTS, PlainPaths, Walk
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
@@ -83,6 +83,10 @@ class Pilot:
         if self.single_error == math.inf and dtype is np.float64:  # an overflow says nothing of double precision
             inside = 0
         return precision * (size + self.sensitivity) * (2 + steps / 4) + inside
+
+    def coarsest(self, cells: int) -> int:
+        """The first grid of a ladder about one of `cells`. A stiff process is stable on no coarser."""
+        return cells if self.substeps > 1 else cells // RATIO
 
     @property
     def dtype(self) -> Precision:

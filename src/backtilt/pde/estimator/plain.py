@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -76,10 +77,8 @@ class PlainPaths:
 
     def _exit(self, t: Array, before: Array, after: Array, step: Array) -> tuple[Array, ...]:
         """A step's hazard of leaving the domain, and its share before the exit and the boundary value if it does."""
-        assert self.problem.wall is not None
-        volatility = self.problem.process.step_volatility(t + step / 2, before, step)
-        crossing = self.problem.wall.cross(before, after, volatility, self.no_z[0], step)
-        return crossing.bridge.hazard, crossing.share, self.problem.b(t + crossing.share * step, crossing.state)
+        crossing, datum = self.problem.crossing(t, before, after, jnp.zeros(self.no_z.shape[1]), step)
+        return crossing.bridge.hazard, crossing.share, datum
 
     def look(self, t: float, state: np.ndarray, u: Any = None, z: Any = None, dtype: Precision = np.float64) -> Look:
         self.run.check()

@@ -147,9 +147,7 @@ class Scheme(ABC):
         following = process.advance(begins, after, noise, node.step)
         if wall is None:
             return following, record
-        volatility = process.step_volatility(begins + node.step / 2, state, node.step)
-        crossing = wall.cross(state, following, volatility, noise, node.step)
-        datum = self.problem.b(node.t + crossing.share * node.step, guarded(crossing.state))
+        crossing, datum = self.problem.crossing(begins, state, following, noise, node.step)
         rest = crossing.share * node.step - (node.start - node.t + node.cell)
         growth = jnp.minimum(rate * rest, 30)
         paid = jnp.exp(growth) * datum + rest * exprel(growth) * constant

@@ -41,7 +41,9 @@ class Survey:
 
     @property
     def _left(self) -> float:
-        return max(float(self.ladder.left.mean), self.scout.cut.weight) if self.scout.cut else 0.0
+        """The weight at the cut: what was expected, unless more than a stray path or two say otherwise."""
+        left = self.ladder.left
+        return max(float(left.mean - 1.5 * left.error), self.scout.cut.weight) if self.scout.cut else 0.0
 
     @property
     def cut_off(self) -> float:
