@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from threadpoolctl import threadpool_limits
 
 from backtilt.pde.deep import optimiser
 from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, interpolate, measure, widen
@@ -218,7 +219,9 @@ class Trainer:
             return loss, value
 
         latest: list[Any] = []
-        self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, clock=clock)
+        # The optimiser's matrices are small. On a busy machine, threads that wait on each other are far slower.
+        with threadpool_limits(1, "blas"):
+            self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, clock=clock)
         if latest:
             self._cloud = self._where(latest[0].state, latest[2])
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
