@@ -90,6 +90,9 @@ def measure(pilot: Pilot, problem: PDE, rng: np.random.Generator) -> Frame:
     frame = _scales(pilot, problem.horizon, rng)
     if problem.region or problem.lifetime:
         frame = frame._replace(filled=np.mean(pilot.states.var(axis=1) / pilot.scale**2, axis=1))
+    if problem.region:  # a kink in a table is one that the network cannot take out again
+        tables = {name: getattr(frame, name) for name in ("centre", "level", "spread", "filled")}
+        frame = frame._replace(**{name: np.linspace(rows[0], rows[-1], KNOTS) for name, rows in tables.items()})
     if problem.lifetime:
         frame = frame._replace(span=problem.lifetime.span)
     if pilot.edges is None:

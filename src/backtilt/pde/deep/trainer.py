@@ -151,9 +151,14 @@ class Trainer:
         return len(self.weights.parameters["mix"])
 
     @property
+    def paths(self) -> int:
+        """Of a stage."""
+        return self.iterations * _MINIBATCH
+
+    @property
     def work(self) -> float:
         """A stage's cost, counted in steps of one path."""
-        return 4.0 * self.iterations * _MINIBATCH * (self.cells + 1)
+        return 4.0 * self.paths * (self.cells + 1)
 
     def rebuild(self, dtype: Precision) -> None:
         """Start new programs, after a change of width or precision."""

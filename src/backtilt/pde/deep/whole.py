@@ -33,7 +33,7 @@ class WholePlan:
         self._trainer.iterations = max(self._trainer.iterations, _FIRST_STAGE)
         self._scout = Scout(study.problem.changed(region=None), study.structure, study.run)
         self._trained, self._measuring, self._inner = 0.0, 0.0, 16
-        self._more = Parts()
+        self._more, self._stalled = Parts(), False
 
     def follow(self) -> None:
         try:
@@ -56,15 +56,13 @@ class WholePlan:
                 trainer.iterations = int(trainer.iterations * min(affordable / trainer.work, 1.7))
             found = self._stage()
             if found.error(-1) < 1.2 * gauge.error(1) or not math.isfinite(gauge.error()):
-                self._stalled, gauge = found.error() > 0.62 * gauge.error(), found
+                self._stalled, gauge = found.error() > 0.55 * gauge.error(), found
                 self._publish(gauge)
                 continue
             failures, self._more, self._trainer = failures + 1, more, kept
             kept.rate /= 2
             run.training = kept.state
         return gauge
-
-    _stalled = False
 
     @property
     def _time_left(self) -> float:
@@ -77,17 +75,20 @@ class WholePlan:
         return gauge.estimate(self._allowed(gauge), self._more).status == "converged"
 
     def _escalate(self, gauge: Gauge) -> None:
-        """Train for longer; on finer steps if these bring a bias, and with more units if training has stalled."""
-        trainer = self._trainer
-        coarse = gauge.change(-1) > 0.35 * max(gauge.error(), self._allowed(gauge))
-        if coarse and 2 * trainer.cells <= trainer.max_cells:
+        """Train for longer: on finer steps if these bring a bias or most of the noise, and with more units if the
+        error is well above what the noise explains."""
+        trainer, error, allowed = self._trainer, gauge.error(), self._allowed(gauge)
+        biased = gauge.change(-1) > 0.35 * max(error, allowed)
+        explained = error < 2.5 * gauge.coarse_noise * math.sqrt(trainer.width**2 / trainer.paths)
+        noisy = explained and gauge.coarse_noise > 1.8 * gauge.noise and trainer.iterations > 2 * _FIRST_STAGE
+        if (biased or noisy) and 2 * trainer.cells <= trainer.max_cells:
             trainer.cells *= 2
             trainer.iterations = trainer.iterations * 3 // 2
-            return
-        trainer.iterations *= 2 if gauge.error() < 2 * self._allowed(gauge) else 3
-        if self._stalled and trainer.width < MAX_WIDTH:
+        elif self._stalled and not explained and trainer.width < MAX_WIDTH:
             trainer.widen()
-            trainer.pace *= 1.8
+            trainer.iterations, trainer.pace = trainer.iterations * 3 // 2, 1.8 * trainer.pace
+        else:
+            trainer.iterations *= 2 if error < 1.5 * allowed else 3
 
     def _stage(self) -> Gauge:
         run, trainer = self._run, self._trainer

@@ -34,7 +34,7 @@ class Gauge:
         self._simulator = simulator = differentiator.simulator
         self._cells, self.inner = cells, min(inner, simulator.size // 4)
         self._gain = 1 / (RATIO**simulator.problem.order - 1)
-        #: By point: the squares of the error, of the change between the grids, of the truth and of one path's noise.
+        #: By point: the squares of the error, of the change between the grids, of the truth, and of each grid's noise.
         self.tally, self.work = Tally(), 0.0
         self.extend(math.ceil(_LEAST_POINTS * self.inner / simulator.size))
 
@@ -52,10 +52,12 @@ class Gauge:
         grid = simulator.grid if self._quantity == "value" else lambda cells, t: self._differentiator.grid(t, cells)
         grids = [grid(self._cells * ratio, begins) for ratio in (1, RATIO)]
         batches = simulator.walk(self._surface.weights, grids, rng, start=start, taped=self._quantity == "gradient")
-        (coarse, _), (fine, noise) = (self._halves(batch, start) for batch in batches)
+        (coarse, loud), (fine, noise) = (self._halves(batch, start) for batch in batches)
         truth, change = fine + self._gain * (fine - coarse), fine - coarse
         error = truth - self._surface(self._quantity, times, states).reshape(count, 1, -1)
-        return Tally(np.column_stack([*(np.sum(x[:, 0] * x[:, 1], axis=1) for x in (error, change, truth)), noise]))
+        return Tally(
+            np.column_stack([*(np.sum(x[:, 0] * x[:, 1], axis=1) for x in (error, change, truth)), noise, loud])
+        )
 
     def _halves(self, batch: Batch, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Two estimates at each point, and the variance of one path there."""
@@ -79,6 +81,11 @@ class Gauge:
     def noise(self) -> float:
         """That of one path, in root mean square."""
         return math.sqrt(self.tally.mean[3])
+
+    @property
+    def coarse_noise(self) -> float:
+        """The same on the grid of `cells`."""
+        return math.sqrt(self.tally.mean[4])
 
     def error(self, deviations: float = 0.0) -> float:
         """In root mean square, at this many standard errors from the best figure."""
