@@ -11,7 +11,7 @@ import jax
 from backtilt.pde.run import Unfit
 from benchmarks.calibration import report
 from benchmarks.calibration.case import Case
-from benchmarks.calibration.catalogue import CASES, FAMILIES, SETS
+from benchmarks.calibration.catalogue import EVERY, FAMILIES, SETS
 from benchmarks.calibration.judge import judge
 from benchmarks.calibration.runs import SETTINGS, Run, append, load, run
 
@@ -34,7 +34,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     add("--list", action="store_true", help="print the problems and their true values; solve nothing")
     options = parser.parse_args(arguments)
-    if unknown := [name for name in options.names if name not in CASES and name not in FAMILIES]:
+    if unknown := [name for name in options.names if name not in EVERY and name not in FAMILIES]:
         parser.error(f"no problem or family is called {', '.join(unknown)}; --list prints them")
     if missing := [str(path) for path in options.summarise or () if not path.is_file()]:
         parser.error(f"no such file: {', '.join(missing)}")
@@ -45,7 +45,7 @@ def _cases(options: argparse.Namespace) -> list[Case]:
     pool, names = SETS[options.set or ("all" if options.summarise else "development")], options.names
     if not names:
         return pool
-    return [case for case in CASES.values() if case.name in names or (case in pool and case.family in names)]
+    return [case for case in EVERY.values() if case.name in names or (case in pool and case.family in names)]
 
 
 def _fresh_runs(cases: list[Case], options: argparse.Namespace) -> Iterator[Run]:
