@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from backtilt.pde.solution import Interrupted as Interrupted
     from backtilt.pde.solution import Solution as Solution
     from backtilt.pde.solve import solve as solve
+    from backtilt.pde.sweep import sweep as sweep
     from backtilt.risk.balls import KL as KL
     from backtilt.risk.balls import AllRenyi as AllRenyi
     from backtilt.risk.balls import ChiSquare as ChiSquare
@@ -98,6 +99,7 @@ _NAMES = {
     "pde.problem": "PDE",
     "pde.solution": "Interrupted Solution",
     "pde.solve": "solve",
+    "pde.sweep": "sweep",
     "risk.balls": "KL KLRate Renyi CressieRead ChiSquare AllRenyi Wasserstein",
     "risk.divergences": "relative_entropy renyi_divergence all_renyi_between",
     "risk.markov.measures": "occupation pressure relative_entropy_rate renyi_rate",

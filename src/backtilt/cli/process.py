@@ -1,5 +1,6 @@
 """How the process starts and ends, and what Ctrl-C does on the way."""
 
+import ctypes
 import gc
 import io
 import os
@@ -19,11 +20,21 @@ INTERRUPTED = 130
 def prepare() -> None:
     gc.set_threshold(50_000)  # importing JAX makes many objects and no garbage; this saves a tenth of its time
     code_cache.want()
+    _reuse_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks ± must still get the answer
     # An import can swallow a KeyboardInterrupt, or turn it into an ImportError, so none is raised.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _quit)
+
+
+def _reuse_memory() -> None:
+    """XLA asks for its scratch space anew on each call. glibc would hand a large one back to the system every time,
+    and clearing its pages again then takes as long as the work."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # only the first arena can hold a large block
+        for option, value in (trim_threshold, 2**30), (mmap_max, 0), (arena_max, 1):
+            mallopt(option, value)
 
 
 @contextmanager

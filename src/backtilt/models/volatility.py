@@ -1,7 +1,6 @@
 """The matrix σ that carries noise into the state, kept diagonal where it is diagonal."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -11,21 +10,11 @@ from jax import Array
 
 from backtilt.errors import InputError, describe
 from backtilt.models.arguments import Shape, numbers
-from backtilt.models.functions import like
+from backtilt.models.mixing import Dense, Mixing, one_factor
+from backtilt.models.pseudoinverse import pseudoinverse
 
 MAX_ENTRIES = 25_000_000
 _ROUNDING = 1e-6  # correlations often arrive in single precision
-
-
-class Mixing:
-    """A constant d × m matrix whose rows have unit length, or are zero."""
-
-    def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix = matrix
-
-    @cached_property
-    def inverse(self) -> np.ndarray:
-        return np.linalg.pinv(self.matrix, rtol=_ROUNDING)
 
 
 @dataclass(frozen=True)
@@ -38,35 +27,35 @@ class Volatility:
     @classmethod
     def from_matrix(cls, matrix: np.ndarray) -> "Volatility":
         scale = np.linalg.norm(matrix, axis=1)
-        return cls(scale, Mixing(matrix / np.where(scale > 0, scale, 1)[:, None]))
-
-    @property
-    def _matrix(self) -> Any:
-        return like(self.rows.matrix, self.scale) if isinstance(self.rows, Mixing) else self.rows
+        return cls(scale, Dense(matrix / np.where(scale > 0, scale, 1)[:, None]))
 
     def apply(self, noise: Array) -> Array:
         """σ w."""
-        return self.scale * (noise if self.rows is None else noise @ self._matrix.T)
+        if isinstance(self.rows, Mixing):
+            return self.scale * self.rows.apply(noise)
+        return self.scale * (noise if self.rows is None else noise @ self.rows.T)
 
     def to_z(self, gradient: Array) -> Array:
         """σᵀ p."""
         scaled = gradient * self.scale
-        return scaled if self.rows is None else scaled @ self._matrix
+        if isinstance(self.rows, Mixing):
+            return self.rows.to_z(scaled)
+        return scaled if self.rows is None else scaled @ self.rows
 
     def from_z(self, z: Array) -> Array:
         """A solution p of σᵀ p = z: the only one, unless σ is singular."""
         scale = self.scale
         if isinstance(self.rows, Mixing):
-            z = z @ like(self.rows.inverse, z)
+            z = self.rows.from_z(z)
         elif self.rows is not None:  # equal rows, so that a coordinate's units cannot make σ look singular
             lengths = jnp.linalg.norm(self.rows, axis=1)
             lengths = jnp.where(lengths > 0, lengths, 1)
-            z, scale = z @ jnp.linalg.pinv(self.rows / lengths[:, None]), scale * lengths
+            z, scale = z @ pseudoinverse(self.rows / lengths[:, None]), scale * lengths
         return z * jnp.where(scale != 0, 1 / jnp.where(scale != 0, scale, 1), 0)
 
     def noise_for(self, move: Array) -> Array:
         """The shortest w for which σ w is nearest to `move`. As `from_z` is linear, this is its transpose."""
-        noises = move.size if self.rows is None else self._matrix.shape[1]
+        noises = move.size if self.rows is None else self.rows.shape[1]
         return jax.vjp(self.from_z, jnp.zeros(noises, move.dtype))[1](move)[0]
 
     def variances(self) -> Array:
@@ -115,15 +104,14 @@ def correlate(correlation: Any, dim: int) -> Mixing | None:
                 f"{matrix:g} for all pairs is not positive semi-definite in {dim} dimensions. "
                 f"The least that is possible is {-1 / (dim - 1):.4g}.",
             )
-        _require_room("correlation", dim * dim)
-        matrix = matrix + (1 - matrix) * np.eye(dim)
+        return one_factor(float(matrix), dim)
     _require_room("correlation", dim * dim)
     if np.abs(matrix - matrix.T).max() > _ROUNDING:
         row, column = np.unravel_index(np.abs(matrix - matrix.T).argmax(), matrix.shape)
         raise InputError("correlation", f"must be symmetric, but [{row}][{column}] and [{column}][{row}] differ.")
     if np.abs(np.diag(matrix) - 1).max() > _ROUNDING:
         raise InputError("correlation", "must have ones on its diagonal. Put the scales in the volatility.")
-    return Mixing(_cholesky(matrix))
+    return Dense(_cholesky(matrix))
 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray:

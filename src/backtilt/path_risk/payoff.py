@@ -13,7 +13,8 @@ from jax import Array
 
 from backtilt.errors import InputError
 from backtilt.models.diffusions import Process
-from backtilt.models.volatility import Mixing, Volatility
+from backtilt.models.mixing import Mixing, Padded
+from backtilt.models.volatility import Volatility
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
 from backtilt.pde.structure import Structure, analyse
@@ -32,13 +33,11 @@ class Accruing(Process):
         self.x0, self.dim = np.append(inner.x0, 0.0), inner.dim + 1
         self.order, self.varying_entries = inner.order, inner.varying_entries
         self.noises = inner.noises + diagonal  # an idle noise keeps σ diagonal
-        self._mixing: Mixing | None = None
 
     def _widened(self, volatility: Volatility) -> Volatility:
         scale, rows = jnp.append(volatility.scale, jnp.zeros_like(volatility.scale[0])), volatility.rows
         if isinstance(rows, Mixing):
-            self._mixing = self._mixing or Mixing(np.pad(rows.matrix, ((0, 1), (0, 0))))
-            return Volatility(scale, self._mixing)
+            return Volatility(scale, Padded(rows))
         return Volatility(scale, None if rows is None else jnp.pad(rows, ((0, 1), (0, 0))))
 
     def volatility_at(self, t: Array, state: Array) -> Volatility:

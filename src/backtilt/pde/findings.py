@@ -75,6 +75,10 @@ class Training:
     rate: float
 
 
+class Neighbour(Training):
+    """That of another problem, whose weights may or may not be a good start."""
+
+
 @dataclass(frozen=True)
 class Findings:
     estimate: Estimate

@@ -1,13 +1,26 @@
 """Compiled functions, and running them on any number of rows."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 
 from backtilt import code_cache
+from backtilt.pde.recipes import Recipe, take_apart
+
+_Function = Callable[..., Any]
+#: On a CPU these compile a large program in a third of the time.
+_QUICK = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_backend_optimization_level": 1,
+}
+#: The compiled recipes of each `sharing` block that is open. Programs are made on many threads, so it is global.
+_tables: list[dict[tuple[Recipe, bool], _Function]] = []
 
 
 class Program:
@@ -16,21 +29,78 @@ class Program:
     JAX's settings belong to a thread, so they are applied on each call. 64-bit floats are always allowed, since
     JAX remembers what it made of a NumPy array, and fails if it meets that array again in the other mode.
     Products are exact to the precision unless `training`: recent GPUs otherwise keep ten bits.
+
+    One that is `quick`, or for training, compiles sooner and may run a little slower.
     """
 
-    def __init__(self, function: Callable[..., Any], *, training: bool = False) -> None:
-        self._function = jax.jit(function)
+    def __init__(self, function: _Function, *, training: bool = False, quick: bool = False) -> None:
+        quick |= training
+        self._function = _Shared(function, quick, *tables) if (tables := _tables[-1:]) else _Compiled(function, quick)
         self._products = "default" if training else "highest"
-        self._compiled, self._compiling = False, threading.Lock()
 
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True), jax.default_matmul_precision(self._products):
-            if not self._compiled:
-                with self._compiling:  # or two threads would both compile it
-                    code_cache.attach()
-                    result, self._compiled = self._function(*arguments), True
-                    return result
             return self._function(*arguments)
+
+
+@contextmanager
+def sharing() -> Iterator[None]:
+    """Programs that are made inside the block, and differ only in their numbers, are compiled once.
+
+    Each is still traced, so a function whose global has changed gives its new answer. The compiler then cannot fold
+    their numbers, which is why this is not the rule.
+    """
+    _tables.append(table := {})
+    try:
+        yield
+    finally:
+        _tables[:] = [other for other in _tables if other is not table]
+
+
+class _Compiled:
+    def __init__(self, function: _Function, quick: bool) -> None:
+        self._function, self._quick, self._compiling = function, quick, threading.Lock()
+        self._compiled: _Function | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._compiled is None:
+            with self._compiling:  # or two threads would both compile it
+                if self._compiled is None:
+                    code_cache.attach()
+                    compiled = jax.jit(self._function, compiler_options=_quick_options() if self._quick else None)
+                    result, self._compiled = compiled(*arguments), compiled
+                    return result
+        return self._compiled(*arguments)
+
+
+class _Shared:
+    def __init__(self, function: _Function, quick: bool, table: dict[tuple[Recipe, bool], _Function]) -> None:
+        self._function, self._quick, self._table, self._tracing = function, quick, table, threading.Lock()
+        self._traces: dict[tuple, tuple] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves, layout = jax.tree.flatten(arguments)
+        signature = layout, *map(jax.typeof, leaves)
+        with self._tracing:
+            if signature not in self._traces:
+                traced, results = jax.make_jaxpr(self._function, return_shape=True)(*arguments)
+                recipe, numbers = take_apart(traced)
+                compiled = self._table.setdefault((recipe, self._quick), _Compiled(recipe.follow, self._quick))
+                self._traces[signature] = compiled, jax.device_put(numbers), jax.tree.structure(results)
+        compiled, numbers, results = self._traces[signature]
+        return results.unflatten(compiled(numbers, *leaves))
+
+
+@cache
+def _quick_options() -> dict[str, Any] | None:
+    """None on another device, or if this XLA no longer knows them."""
+    if jax.default_backend() != "cpu":
+        return None
+    try:
+        jax.jit(lambda: None).lower().compile(_QUICK)
+    except jax.errors.JaxRuntimeError:
+        return None
+    return _QUICK
 
 
 def in_batches(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> Any:

@@ -215,8 +215,8 @@ class Solution(Findings):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during `solve`. `solution` holds what was known by then."""
+    """Ctrl-C during `solve`. `solution` holds what was known by then, and `finished` a sweep's earlier ones."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Solution, finished: list[Solution] | None = None) -> None:
         super().__init__(str(solution.estimate))
-        self.solution = solution
+        self.solution, self.finished = solution, finished or []

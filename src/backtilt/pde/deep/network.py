@@ -15,14 +15,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from backtilt.models.diffusions import Brownian
 from backtilt.models.functions import guarded
 from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.scheme import Curvature, Local
 from backtilt.pde.problem import PDE
+from backtilt.pde.programs import Program
 from backtilt.pde.structure import Structure
 
 Parameters = dict[str, Any]
+#: The parameters that have a column for each coordinate.
+BY_COORDINATE = ("ridges", "coordinates")
 _DIRECTIONS = 16
 _FEATURES = 8
 _OUTPUTS = 10
@@ -87,7 +91,7 @@ def measure(pilot: Pilot, problem: PDE, rng: np.random.Generator) -> Frame:
         paths = np.arange(pilot.values.shape[1])
         states, values = (np.stack([part[1 + paths % 3, paths]] * KNOTS) for part in (pilot.states, pilot.values))
         pilot = replace(pilot, states=states, values=values)
-    frame = _scales(pilot, problem.horizon, rng)
+    frame = _scales(pilot, *_spreading(pilot, problem), problem.horizon, rng)
     if problem.region or problem.lifetime:
         frame = frame._replace(filled=np.mean(pilot.states.var(axis=1) / pilot.scale**2, axis=1))
     if problem.region:  # a kink in a table is one that the network cannot take out again
@@ -105,9 +109,25 @@ def measure(pilot: Pilot, problem: PDE, rng: np.random.Generator) -> Frame:
     )
 
 
-def _scales(pilot: Pilot, horizon: float, rng: np.random.Generator) -> Frame:
-    centre, level = pilot.states.mean(axis=1), pilot.values.mean(axis=1)
-    scale, spread = pilot.scale, pilot.values.std(axis=1)
+def _spreading(pilot: Pilot, problem: PDE) -> tuple[np.ndarray, np.ndarray]:
+    """The states' centre at each knot, and their scale. Where there are many coordinates these are exact if they can
+    be, since the network would have to learn the pilot's error in every one."""
+    process = problem.process
+    if process.dim <= 32 or not isinstance(process, Brownian) or problem.region or problem.lifetime:
+        return pilot.states.mean(axis=1), pilot.scale
+
+    def law(state: Array, t: Array) -> tuple[Array, Array]:
+        return process.advance(0 * t, state, jnp.zeros(process.noises), t), process.step_volatility(
+            0 * t, state, t
+        ).variances()
+
+    program = Program(jax.vmap(law, (None, 0)), quick=True)
+    centre, rates = jax.device_get(program(pilot.states[0, 0], np.linspace(0, problem.horizon, KNOTS)))
+    return centre, _or(np.sqrt(rates[-1] * problem.horizon), pilot.scale)
+
+
+def _scales(pilot: Pilot, centre: np.ndarray, scale: np.ndarray, horizon: float, rng: np.random.Generator) -> Frame:
+    level, spread = pilot.values.mean(axis=1), pilot.values.std(axis=1)
     # Between knots the level is a straight line, and the network must be able to bend it.
     spread = np.maximum(spread, 0.2 * np.abs(np.pad(np.diff(level, 2), 1, "edge")))
     spread = np.maximum(spread, 0.2 * spread.max())
@@ -116,7 +136,8 @@ def _scales(pilot: Pilot, horizon: float, rng: np.random.Generator) -> Frame:
     points, slopes = (pilot.states[-1] - centre[-1]) / scale, pilot.slopes * scale
     basis, importance = _directions(slopes, pilot, rng)
     basis = basis / np.maximum((points @ basis.T).std(axis=0), 0.3)[:, None]
-    bends = np.mean(slopes.reshape(-1, *points.shape) * points, axis=(0, 1))
+    bends = np.mean(slopes.reshape(-1, *points.shape) * (points - points.mean(axis=0)), axis=(0, 1))
+    bends *= (scale / pilot.scale) ** 2
     squares = np.stack([np.ones_like(bends), bends - bends.mean()])
     squares = squares / _or((points**2 @ squares.T).std(axis=0), 1)[:, None]
     g_slope = np.sqrt(np.mean(np.sum((pilot.end.g_slope * scale) ** 2, axis=1)))
@@ -187,6 +208,36 @@ def widen(weights: Weights, rng: np.random.Generator) -> Weights:
     return Weights(weights.frame, new)
 
 
+def transplant(weights: Weights, frame: Frame) -> Parameters | None:
+    """Parameters that give, in another frame's units, what these weights give in theirs; None if none can."""
+    old, parameters = weights
+    layout = lambda frame: (len(frame.scale), frame.sharpness, frame.near is None)
+    if layout(old) != layout(frame):
+        return None
+    ridges, squares = _ridges(old, parameters), _squares(old, parameters)
+    return parameters | {
+        "mix": 0 * parameters["mix"],
+        "ridges": ridges / _ridge_unit(frame),
+        "coordinates": np.vstack([(squares - frame.squares) / _square_unit(frame), parameters["coordinates"][2]]),
+    }
+
+
+def _ridge_unit(frame: Frame) -> Any:
+    return 0.2 * (frame.basis[0] @ frame.basis[0] / len(frame.scale)) ** 0.5
+
+
+def _square_unit(frame: Frame) -> Any:
+    return 0.3 * frame.squares[0]
+
+
+def _ridges(frame: Frame, parameters: Parameters) -> Any:
+    return parameters["mix"] @ frame.basis + parameters["ridges"] * _ridge_unit(frame)
+
+
+def _squares(frame: Frame, parameters: Parameters) -> Any:
+    return frame.squares + parameters["coordinates"][:2] * _square_unit(frame)
+
+
 def interpolate(table: Array, elapsed: Array) -> Array:
     """A pilot's table at a fraction of the horizon."""
     return jnp.maximum(1 - jnp.abs(elapsed * (KNOTS - 1) - np.arange(KNOTS, dtype=np.float32)), 0) @ table
@@ -199,13 +250,12 @@ class Network:
 
     def __call__(self, weights: Weights, t: Array, state: Array) -> Local:
         frame, p = weights
-        steady, dim = self.problem.steady, state.size
+        steady = self.problem.steady
         elapsed = jnp.full_like(t, 0.5) if steady else t / self.problem.horizon
         left, duration = jnp.maximum(1 - elapsed, 0), frame.span if steady else self.problem.horizon
         offset = state - frame.centre[0] - interpolate(frame.centre - frame.centre[0], elapsed)
         x = offset / frame.scale
-        ridges = p["mix"] @ frame.basis + p["ridges"] * (0.2 * jnp.linalg.norm(frame.basis[0]) / dim**0.5)
-        squares = frame.squares + p["coordinates"][:2] * (0.3 * frame.squares[0])
+        ridges, squares = _ridges(frame, p), _squares(frame, p)
         g, g_slope = self._data(frame, state)
         peak, leaders = self._peak(weights, left, offset)
 

@@ -1,5 +1,6 @@
 """Training in stages, each longer than the last."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,15 +13,26 @@ from jax import Array
 from threadpoolctl import threadpool_limits
 
 from backtilt.pde.deep import optimiser
-from backtilt.pde.deep.network import Network, Parameters, Weights, initialise, interpolate, measure, widen
+from backtilt.pde.deep.network import (
+    BY_COORDINATE,
+    Frame,
+    Network,
+    Parameters,
+    Weights,
+    initialise,
+    interpolate,
+    measure,
+    transplant,
+    widen,
+)
 from backtilt.pde.estimator.cloud import Cloud
-from backtilt.pde.estimator.paths import Precision, Simulator
+from backtilt.pde.estimator.paths import Precision, Simulator, steered_batch_size
 from backtilt.pde.estimator.pilot import Pilot
 from backtilt.pde.estimator.plain import KNOTS
 from backtilt.pde.estimator.scheme import Node, Tilt, Visit, choose_scheme, lagged
 from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.estimator.times import grid, skew
-from backtilt.pde.findings import Training
+from backtilt.pde.findings import Neighbour, Training
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
 from backtilt.pde.run import Run, Unsolvable
@@ -83,6 +95,7 @@ class Trainer:
 
     def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run, *, aimed: bool = False) -> None:
         self.run, self._decay, self._spread, self._aimed = run, pilot.decay, pilot.spread, aimed
+        self._minibatch = min(_MINIBATCH, steered_batch_size(problem) // 2)
         rng = run.generator()
         frame = measure(pilot, problem, rng)
         self.network = Network(problem, structure)
@@ -102,7 +115,7 @@ class Trainer:
         self.rate = self._rate_for(pilot.curvature)
         self.pace = math.inf  # seconds for a unit of work
         self._invertible, self._cloud, dtype = pilot.invertible, None, pilot.dtype
-        if run.training and not aimed:
+        if run.training and not aimed and not isinstance(run.training, Neighbour):
             self.weights, self.cells, self.iterations, self.rate = vars(run.training).values()
             dtype = np.float64 if self.weights.frame.scale.dtype == np.float64 else dtype
         self.rebuild(dtype)
@@ -111,6 +124,20 @@ class Trainer:
                 f"the forward process is so stiff that training would need {self.cells} steps, more than fit in "
                 "memory. Use an ornstein-uhlenbeck process if it is one, or shorten the horizon."
             )
+        if isinstance(run.training, Neighbour) and not aimed:
+            self._inherit(jax.device_get(run.training.weights), frame)
+
+    def _inherit(self, weights: Weights, frame: Frame) -> None:
+        """Start from another problem's network, if it leaves these paths clearly less noise than a raw one does."""
+        if (parameters := transplant(weights, frame)) is None:
+            return
+        offered, simulator, rng = self._placed(Weights(frame, parameters)), self.simulator, self.run.generator()
+        raw, inherited = (
+            simulator.walk(each, [simulator.grid(self.cells)], copy.deepcopy(rng))[0].value.std()
+            for each in (self.weights, offered)
+        )
+        if inherited < 0.8 * raw:
+            self.weights = offered
 
     @property
     def state(self) -> Training:
@@ -153,7 +180,7 @@ class Trainer:
     @property
     def paths(self) -> int:
         """Of a stage."""
-        return self.iterations * _MINIBATCH
+        return self.iterations * self._minibatch
 
     @property
     def work(self) -> float:
@@ -164,7 +191,9 @@ class Trainer:
         """Start new programs, after a change of width or precision."""
         self.dtype = dtype
         self.weights = self._placed(self.weights)
-        self.simulator = Simulator(self.scheme, self.run, self.dtype, self._decay)
+        self.simulator = Simulator(
+            self.scheme, self.run, self.dtype, self._decay, steered_batch_size(self.scheme.problem)
+        )
         self._step = Program(self._descend, training=True)
         self._stack = Program(lambda visits: jax.tree.map(lambda *parts: jnp.stack(parts), *visits))
         self._moments = None
@@ -181,7 +210,7 @@ class Trainer:
         """One stage, in which the learning rate rises and falls to nearly nothing. It ends early after
         `seconds`, not counting compilation."""
         simulator, problem = self.simulator, self.scheme.problem
-        parts = simulator.size // _MINIBATCH
+        parts = simulator.size // self._minibatch
         if self._moments is None:
             self._moments, self._bases = self._placed(optimiser.start(jax.device_get(self.weights.parameters)))
             self._count = 0
@@ -247,7 +276,7 @@ class Trainer:
             begins = (
                 np.maximum(rng.uniform(-0.15, 1, size), 0) ** 1.5 * (problem.horizon * 0.9999) * (not problem.steady)
             )
-            start[::_MINIBATCH], begins[::_MINIBATCH] = self.simulator.start[0], 0
+            start[:: self._minibatch], begins[:: self._minibatch] = self.simulator.start[0], 0
         if problem.steady:  # a path that leaves starts again, and the network stands in for what follows the end
             return start, grid(begins, _STEADY_SPANS * problem.span, self.cells, graded=False)
         return start, self.simulator.grid(self.cells, begins)
@@ -284,7 +313,7 @@ class Trainer:
         part, rate, count = settings
         visits, end, nodes = batch
         take = lambda array, axis=1: jax.lax.dynamic_slice_in_dim(
-            array, part.astype(int) * _MINIBATCH, _MINIBATCH, axis
+            array, part.astype(int) * self._minibatch, self._minibatch, axis
         )
         visits, end, nodes = jax.tree.map(take, visits), take(end, 0), take(nodes, 2) if nodes.ndim == 3 else nodes
         nodes = Node(*jnp.moveaxis(nodes, 1, 0))
@@ -295,8 +324,14 @@ class Trainer:
         for name, gradient in gradients.items():
             gradient = jnp.where(jnp.isfinite(norm), gradient / jnp.maximum(norm, 1), 0)
             direction, moments[name] = optimiser.update(gradient, moments[name], bases[name], count)
-            parameters[name] = weights.parameters[name] - rate * direction
+            parameters[name] = weights.parameters[name] - rate * self._trust(name, count) * direction
         return parameters, moments, loss, value
+
+    def _trust(self, name: str, count: Array) -> Array | float:
+        """Adam takes full steps even on pure noise, so a coordinate's own weights wait until paths outnumber them."""
+        if name not in BY_COORDINATE:
+            return 1.0
+        return jnp.minimum(jnp.maximum(count, FIRST_STAGE) * self._minibatch / (16 * self.scheme.problem.dim), 1)
 
     def _loss(self, weights: Weights, visits: _Steps, end: Array, nodes: Node) -> tuple[Array, Array]:
         """The squared gap between the network's u and each path's value from there on, and its u at x0.

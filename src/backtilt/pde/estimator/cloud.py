@@ -32,9 +32,7 @@ class Cloud(NamedTuple):
         )
         spreads = np.array([(each @ directions.T).var(axis=0) for each in states])
         cloud = cls(np.asarray(times, float)[kept], centres, variances, directions, spreads, np.zeros(0))
-        features = np.array(
-            [cloud._features(each, centres[i], variances[i], spreads[i]) for i, each in enumerate(states)]
-        )
+        features = np.array([cloud._features(each, *_of_others(each), spreads[i]) for i, each in enumerate(states)])
         # One range serves all times, but for the first if all paths start at one point.
         features = features[-max(len(kept) - 1, 1) :].reshape(-1, features.shape[-1])
         return cloud._replace(ranges=np.quantile(features, [0.001, 0.999], axis=0))
@@ -62,3 +60,11 @@ class Cloud(NamedTuple):
             start = (variances <= 1e-12 * self.variances.max(axis=0)).all(axis=1) & (features[:, 1] < 1)
             found.append(start | ((features >= low) & (features <= high)).all(axis=1))
         return np.concatenate(found)
+
+
+def _of_others(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each path, the others' centre and variances. In many dimensions a new point lies well beyond the paths that
+    set them, and these put each path in its position."""
+    count, centre, variances = len(states), states.mean(axis=0), states.var(axis=0)
+    shifts = (states - centre) / (count - 1)
+    return centre - shifts, np.maximum(count * (variances / (count - 1) - shifts**2), variances / 2)

@@ -16,6 +16,7 @@ from backtilt.pde.problem import PDE
 from backtilt.tally import Tally
 
 _GOAL, FAIR = 0.005, 0.012  # relative standard errors: worth a little work, and worth a lot
+_TRIAL_PATHS = 256
 _PLAIN_WORK = 2e7  # steps with no network are cheaper and noisier, so a poor gradient gets this many more
 
 
@@ -78,7 +79,9 @@ def choose_differentiator(simulator: Simulator, weights: Any, scout: Scout, cell
         differentiator = Differentiator(simulator, weights, route)
         nodes = differentiator.grid(0, min(2 * cells, simulator.max_cells))
         sample = lambda rng: differentiator(*simulator.walk(weights, [nodes], rng, taped=True))
-        return Tally(np.concatenate(simulator.run.batches(sample, 2)) * pilot.scale)
+        return Tally(
+            np.concatenate(simulator.run.batches(sample, max(_TRIAL_PATHS // simulator.size, 2))) * pilot.scale
+        )
 
     noise = lambda tally: float(np.nan_to_num(np.linalg.norm(tally.deviation), nan=np.inf, posinf=np.inf))
     pathwise = trial(Route.PATHWISE)

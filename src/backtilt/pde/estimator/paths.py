@@ -36,6 +36,12 @@ def batch_size(problem: PDE) -> int:
     return 1024 if size <= 32 else 512 if size <= 256 else 256 if size <= 2048 else 128
 
 
+def steered_batch_size(problem: PDE) -> int:
+    """Paths that a network guides are taped, and differentiated, so fewer fit where each is very wide."""
+    size = max(problem.process.dim, problem.process.noises)
+    return batch_size(problem) if size <= 4096 else 64 if size <= 8192 else 32
+
+
 def plain_batch_size(problem: PDE) -> int:
     """Paths with no network cost so little that it takes more of them to hide the cost of a call."""
     if problem.process.dim > 2048 or problem.process.varying_entries > 10_000:
@@ -90,7 +96,7 @@ def looker(problem: PDE, structure: Structure) -> Program:
         data = jax.value_and_grad(lambda state: problem.g(guarded(state)))(state)
         return *data, *linearise(problem, structure, t, state, u, z)
 
-    return Program(jax.vmap(look, (None, 0, 0, 0)))
+    return Program(jax.vmap(look, (None, 0, 0, 0)), quick=True)
 
 
 class Walker(NamedTuple):
@@ -181,7 +187,7 @@ class Simulator:
         self._settle = Program(jax.vmap(_settled))
         self._given = Program(jax.vmap(lambda bridge, sums, times: bridge.given(jnp.stack(sums), times), (0, 0, own)))
         pull = lambda weights, node, *rest: scheme.pull(weights, Node(*node), *rest)
-        self._pull = Program(jax.vmap(pull, (None, own, 0, 0, 0, None)))
+        self._pull = Program(jax.vmap(pull, (None, own, 0, 0, 0, None)), quick=True)
         score = lambda weights, node, *rest: scheme.score(weights, Node(*node), *rest)
         self._score = Program(jax.vmap(score, (None, own, 0, 0, 0)))
         self._faded = Program(jax.vmap(problem.faded))

@@ -27,6 +27,8 @@ from backtilt.pde.findings import GradientEstimate
 #: Work, in steps of one path, that is spent on a doubt which more paths might clear.
 PATIENCE = 2e7
 _MAX_CELLS = 4096
+#: The gradient is worth this much work, unless that is more than these seconds on two ordinary cores.
+_GRADIENT_WORK, _GRADIENT_SECONDS = 4e6, 75.0
 _GRACE = 2.0  # seconds past the limit that the gradient is worth
 
 
@@ -188,7 +190,8 @@ class Sampler:
         route, network = self.differentiator.route, survey.parts.network
         if route is Route.SCORE and not self.pilot.invertible:
             return None
-        budget, norm = max(self.work, 4e6), lambda vector: np.linalg.norm(vector * scale)
+        least = min(_GRADIENT_WORK, _GRADIENT_SECONDS / self.simulator.step_seconds)
+        budget, norm = max(self.work, least), lambda vector: np.linalg.norm(vector * scale)
         value, half_width = estimate_gradient(self.differentiator, cells, scale, budget)
         if route is not Route.SCORE and self.pilot.invertible and not norm(half_width) < 0.05 * norm(value):
             # A derivative's heavy tail may show only in a larger sample than the one that chose it.

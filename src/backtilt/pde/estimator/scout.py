@@ -60,7 +60,7 @@ class Scout:
         self.cut = problem.lifetime and problem.lifetime.cut
         self._steered = any(term.z == 1 for term in structure.driver.terms)
         self._sourced = "x" in structure.driver.uses
-        self._climb = Program(jax.vmap(jax.value_and_grad(lambda push: self.payoff(guarded(push)[None]))))
+        self._climb = Program(jax.vmap(jax.value_and_grad(lambda push: self.payoff(guarded(push)[None]))), quick=True)
 
     def aimed(self, c: float, *, searching: bool = True) -> "Scout":
         """For the same problem with (c/2)|z|² added to a driver that has no z."""
