@@ -150,7 +150,7 @@ class PDE:
     ) -> tuple[Crossing, Array]:
         """A step from the time t near the boundary, and the boundary value if it leaves."""
         assert self.wall is not None
-        volatility = self.process.step_volatility(t + step / 2, before, step)
+        volatility = self.process.volatility_at(t + step / 2, before)
         found = self.wall.cross(before, after, volatility, noise, step, land=land or self.boundary.takes("x"))
         return found, self.b(t + found.share * step, guarded(found.state))
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol, TypeVar
 
-from backtilt.pde.estimator.lifetime import TooShort, timed
+from backtilt.pde.estimator.lifetime import TooShort
+from backtilt.pde.estimator.population import timed
 from backtilt.pde.estimator.scout import Scout
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Run, Unfit

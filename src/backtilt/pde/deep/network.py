@@ -86,6 +86,8 @@ def measure(pilot: Pilot, problem: PDE, rng: np.random.Generator) -> Frame:
     if problem.steady:  # nothing depends on time, and most paths last for only the first few knots
         paths = np.arange(pilot.values.shape[1])
         states, values = (np.stack([part[1 + paths % 3, paths]] * KNOTS) for part in (pilot.states, pilot.values))
+        if problem.lifetime and problem.lifetime.crowd:
+            states, values = (np.stack([part[paths % len(part)]] * KNOTS) for part in problem.lifetime.crowd)
         pilot = replace(pilot, states=states, values=values)
     frame = _scales(pilot, problem.horizon, rng)
     if problem.region or problem.lifetime:

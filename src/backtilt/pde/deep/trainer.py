@@ -85,6 +85,8 @@ class Trainer:
         self.run, self._decay, self._spread, self._aimed = run, pilot.decay, pilot.spread, aimed
         rng = run.generator()
         frame = measure(pilot, problem, rng)
+        if problem.steady:
+            self._spread = float(frame.spread[0])
         self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
         if aimed:

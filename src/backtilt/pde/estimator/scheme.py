@@ -105,7 +105,12 @@ class Scheme(ABC):
         """A likelihood-ratio sample of z, where `surprise` is the path's value less the network's."""
 
     def refund(self, local: Local, overshoot: Array) -> Array:
-        return jnp.zeros_like(local.value)
+        """Of the martingale, for the noise that comes after an exit. A path that is drawn for its payoff gets none."""
+        return local.z @ overshoot if local.tilt is None else jnp.zeros_like(local.value)
+
+    def _unspent(self, local: Local, rest: Array) -> Array | float:
+        """What the martingale's drift takes back in the `rest` of the step."""
+        return 0.0
 
     def _gain(self, onward: Array, paid: Array) -> Array:
         """What a path's value gains from a relative rise in its chance of going on."""
@@ -151,6 +156,7 @@ class Scheme(ABC):
         rest = crossing.share * node.step - (node.start - node.t + node.cell)
         growth = jnp.minimum(rate * rest, 30)
         paid = jnp.exp(growth) * datum + rest * exprel(growth) * constant
+        paid -= self._unspent(ahead, (1 - crossing.share) * node.step)
         refund = self.refund(ahead, crossing.overshoot)
         return following, record._replace(exit=Exit(crossing.bridge, datum, paid, crossing.overshoot, refund))
 
@@ -273,9 +279,6 @@ class Newton(Scheme):
     def _draw(self, local: Local, volatility: Volatility, normal: Array, step: Array) -> Array:
         return normal
 
-    def refund(self, local: Local, overshoot: Array) -> Array:
-        return local.z @ overshoot
-
     def _score(self, z: Array, surprise: Array, noise: Array, step: Array) -> Array:
         return z + surprise * noise / step
 
@@ -318,6 +321,9 @@ class Tilt(Scheme):
         change = mean + jnp.expm1(along) / (1 + volume) * (direction @ (noise - mean)) * direction
         change = change - jnp.expm1(-each) * (noise - change)
         return (jnp.sum(change * (2 * noise - change) / (2 * step) - each) - jnp.log1p(volume)) / self._c(local)
+
+    def _unspent(self, local: Local, rest: Array) -> Array | float:
+        return self.c / 2 * (local.z @ local.z) * rest if local.tilt is None else 0.0
 
     def _gain(self, onward: Array, paid: Array) -> Array:
         return -jnp.expm1(jnp.minimum(self.c * (paid - onward), 60)) / self.c
