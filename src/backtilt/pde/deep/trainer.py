@@ -98,6 +98,8 @@ class Trainer:
         self._minibatch = min(_MINIBATCH, steered_batch_size(problem) // 2)
         rng = run.generator()
         frame = measure(pilot, problem, rng)
+        if problem.steady:
+            self._spread = float(frame.spread[0])
         self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
         if aimed:
