@@ -11,7 +11,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 import backtilt as bt
-from benchmarks.speed import measure
+from benchmarks.measure import measure
 
 
 def seconds(task, repeats=3):

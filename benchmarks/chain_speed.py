@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 from scipy.sparse import linalg
 
 import backtilt as bt
-from benchmarks.speed import measure
+from benchmarks.measure import measure
 
 
 def with_diagonal(rates):

@@ -10,7 +10,7 @@ import json
 import math
 from statistics import NormalDist
 
-from benchmarks.speed import measure
+from benchmarks.measure import measure
 
 DIM, SPOT, VOLATILITY, CORRELATION, RATE = 100, 100.0, 0.25, 0.3, 0.05
 OURS = f"""

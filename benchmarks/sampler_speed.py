@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import backtilt as bt
+from benchmarks.measure import measure
 from benchmarks.sampler_coverage import SAMPLERS, correlated
-from benchmarks.speed import measure
 
 OURS = {type(sampler).__name__: sampler for sampler in SAMPLERS}
 #: The peer's chains, its leapfrog steps (None for NUTS), and the kind of mass matrix that it learns.

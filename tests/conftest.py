@@ -1,6 +1,8 @@
 import jax
 import pytest
 
+from backtilt.pde.programs import Program
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _compile_cache(tmp_path_factory):
@@ -16,3 +18,18 @@ def _compile_cache(tmp_path_factory):
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def compilations():
+    """Grows by one for each program that is compiled, or fetched from the disk in place of that."""
+    found = []
+    Program(lambda: 0, quick=True)()  # the first of its kind also tries out the compiler
+
+    def listen(event, seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            found.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield found
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -86,7 +86,7 @@ def test_volatility_agrees_with_its_dense_matrix(process, sigma):
         (lambda: bt.Brownian(np.zeros(2), correlation=[[1, 0.2], [0.3, 1]]), "symmetric"),
         (lambda: bt.Brownian(np.zeros(2), correlation=[[0.5, 0], [0, 0.5]]), "ones on its diagonal"),
         (lambda: bt.Brownian(np.zeros(2), np.eye(2), correlation=0.1), "cannot go with a matrix"),
-        (lambda: bt.Brownian(np.zeros(50_000), correlation=0.1), "in memory"),
+        (lambda: bt.Diffusion(np.zeros(6000), lambda x: jnp.outer(x, x)), "in memory"),
         (lambda: bt.Geometric([1, 0], 0.2), "x0: must be positive"),
         (lambda: bt.Diffusion([1, 1], 1.0, drift=lambda x: x[:1]), "drift: must be one number or a vector of length 2"),
     ],

@@ -26,8 +26,10 @@ def _slope(matrices: tuple[Array], moves: tuple[Array]) -> tuple[Array, Array]:
     """At a constant rank (Golub and Pereyra, 1973)."""
     (matrix,), (move,) = matrices, moves
     inverse = pseudoinverse(matrix)
-    left, right = inverse @ (inverse.T @ move.T), (move.T @ inverse.T) @ inverse
-    return inverse, left - left @ matrix @ inverse + right - inverse @ matrix @ right - inverse @ move @ inverse
+    beside = lambda projection: jnp.eye(len(projection), dtype=matrix.dtype) - projection
+    left = inverse @ inverse.T @ move.T @ beside(matrix @ inverse)
+    right = beside(inverse @ matrix) @ move.T @ inverse.T @ inverse
+    return inverse, left + right - inverse @ move @ inverse
 
 
 def _orthonormal(rows: Array, width: int, floor: Array | float) -> Array:

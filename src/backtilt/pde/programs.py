@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -34,7 +34,7 @@ class Program:
     """
 
     def __init__(self, function: _Function, *, training: bool = False, quick: bool = False) -> None:
-        quick |= training
+        function, quick = partial(function), quick or training  # JAX would reuse an old trace of the same object
         self._function = _Shared(function, quick, *tables) if (tables := _tables[-1:]) else _Compiled(function, quick)
         self._products = "default" if training else "highest"
 
