@@ -34,7 +34,9 @@ def solver(monkeypatch):
         solver.problem, solver.method, solver.options = problem, method, options
         slope = np.arange(problem.process.dim) / 3
         gradient = GradientEstimate(slope, slope - 0.012, slope + 0.012)
-        solution = bt.Solution(solver.estimate, "deep", 2.345, gradient, (), solver.trained, problem, None)
+        solution = bt.Solution(
+            solver.estimate, "deep", 2.345, gradient, trained_value=solver.trained, problem=problem, settings=None
+        )
         if solver.error:
             raise solver.error(solution)
         return solution

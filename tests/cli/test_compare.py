@@ -27,7 +27,7 @@ def answers(monkeypatch):
         value = answers[method]
         found = isinstance(value, float)
         estimate = Estimate.around(value, Parts(0.1), 1) if found else Estimate.unreliable("a check failed.")
-        solution = bt.Solution(estimate, method, 1.25, None, (), None, problem, None)
+        solution = bt.Solution(estimate, method, 1.25, problem=problem, settings=None)
         if value == "stop":
             raise bt.Interrupted(solution)
         return solution

@@ -35,8 +35,8 @@ def test_the_solution_along_the_way(solved):
     assert solved.z(0.5, points[0]) == pytest.approx(solved.gradient(0.5, points[:1])[0])
     assert solved.value(1.0, points[0]) == pytest.approx(exact_wave(1, points[0])[0], rel=1e-5)
     assert solved.value(0.5, points[:0]).shape == (0,)
-    with pytest.raises(bt.InputError, match="t: must lie between 0 and the horizon"):
-        solved.value(1.1, points)
+    with pytest.raises(bt.InputError, match="between 0 and the horizon"):
+        solved.estimate_at(1.1, points[0])
     with pytest.raises(bt.InputError, match="x: must have 3 coordinates"):
         solved.value(0.5, points[:, :2])
 

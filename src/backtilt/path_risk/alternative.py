@@ -29,6 +29,10 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
     """The entropy and the mean payoff of the model whose drift is this one."""
     require_payoff(problem)
     process = problem.process
+    if problem.steady and problem.wall is None:
+        raise InputError(
+            "drift", "that acts for ever has no finite relative entropy. Give a budget, or a finite horizon."
+        )
     other = Function("drift", drift, {"t": (), "x": (process.dim,)})
     require_vector("drift", other.shape, process.dim)
 
@@ -41,6 +45,7 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
 
     nothing = lambda state: jnp.zeros((), state.dtype)
     spend = lambda t, state, u, z: push(t, state) @ (z + push(t, state) / 2)
+    spending = problem.reposed(nothing, spend, b=lambda t, state: nothing(state))
 
     def look(t: Array, state: Array) -> tuple[Array, Array]:
         wanted, made = difference(t, state), process.volatility_at(t, state).apply(push(t, state))
@@ -48,9 +53,9 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
         return reached, jnp.sum(push(t, state) ** 2)
 
     def along_paths(run: Run) -> list[np.ndarray]:
-        pushed = problem.reposed(nothing, spend)
-        states = PlainPaths(pushed, analyse(pushed), run).simulate(4, run.generator(), steered=True)[0]
-        times = np.linspace(0, problem.horizon, len(states))
+        study = Study(spending, run)
+        states = PlainPaths(study.problem, study.structure, run).simulate(4, run.generator(), steered=True).states
+        times = np.linspace(0, study.problem.horizon, len(states))
         return [np.asarray(part) for part in Program(jax.vmap(jax.vmap(look, (None, 0))))(times, states)]
 
     def supervised(work: Callable[[Run], T], tolerance: Tolerance) -> T:
@@ -60,9 +65,13 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
         finally:
             run.stop()
 
-    def solved(g: Callable[[Array], Array], f: Callable[..., Array], tolerance: Tolerance) -> Estimate:
+    def solved(posed: PDE, tolerance: Tolerance) -> Estimate:
+        def work(run: Run) -> Estimate:
+            study = Study(posed, run)
+            return study.persist(lambda: Deep().estimate(study).report())
+
         try:
-            return supervised(lambda run: Deep().estimate(Study(problem.reposed(g, f), run)).report(), tolerance)
+            return supervised(work, tolerance)
         except Unsolvable as error:
             return Estimate.unreliable(str(error))
 
@@ -75,9 +84,9 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
         )
     with jax.enable_x64(True):
         steady = "t" not in trace(push, t=np.zeros(()), x=process.x0).uses
-    if steady and np.ptp(squares) <= 1e-9 * squares.max():
+    if steady and problem.wall is None and np.ptp(squares) <= 1e-9 * squares.max():
         entropy = Estimate.exact(float(squares.mean()) * problem.horizon / 2)
     else:
-        entropy = solved(nothing, spend, Tolerance(tolerance.rtol or 1e-3, 0, True))
+        entropy = solved(spending, Tolerance(tolerance.rtol or 1e-3, 0, True))
     steered = lambda t, state, u, z: problem.f(t, state, u, z) + push(t, state) @ z
-    return Alternative(entropy, solved(problem.g, steered, tolerance))
+    return Alternative(entropy, solved(problem.reposed(problem.g, steered), tolerance))

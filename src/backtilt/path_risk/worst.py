@@ -22,7 +22,7 @@ from backtilt.tally import Tally
 
 @dataclass(frozen=True)
 class Paths:
-    """`points` are by path, time and coordinate. `log_ratios` is log dQ/dP for each path."""
+    """`points` are by path, time and coordinate, and NaN after an exit. `log_ratios` is log dQ/dP for each path."""
 
     times: np.ndarray
     points: np.ndarray
@@ -52,6 +52,8 @@ class WorstDrift:
 
     def __init__(self, problem: PDE, trainer: Trainer, c: float, budget: float) -> None:
         self._problem, self._posed, self._run, self._trainer = problem, trainer.scheme.problem, trainer.run, trainer
+        if problem.steady and not self._posed.steady:  # a discount makes the stress fade with time
+            self._problem = problem.changed(horizon=self._posed.horizon, steady=False)
         self._simulator = trainer.simulator
         self._cells = max(min(RATIO * trainer.cells, 216, trainer.simulator.max_cells), trainer.cells)
         self._read = Program(jax.vmap(self._extra, (None, 0, 0)))
@@ -64,8 +66,8 @@ class WorstDrift:
         # A drift that is held over each step is itself a model, so only the process and the costs bring a bias.
         self.mean = _estimate(fine.mean, _change(coarse.value, fine.value))
         self.entropy = _estimate(fine.entropy, _change(coarse.entropy, fine.entropy) * (problem.order == 1))
-        spent, drift = fine.coordinates.mean[:, : problem.process.dim]
-        self.shares, self.mean_drift = spent / (spent.sum() or 1), drift / problem.horizon
+        spent, drift, duration = fine.coordinates.mean[:, : problem.process.dim]
+        self.shares, self.mean_drift = spent / (spent.sum() or 1), drift / duration
 
     def _spend(self, budget: float) -> None:
         """Scale the drift until its entropy is just under the budget."""
@@ -105,8 +107,10 @@ class WorstDrift:
             for entry in batch.tape:
                 visit, step = entry.visit, float(entry.node[3])
                 push = simulator.dtype(c) * (np.asarray(visit.z) - (0 if visit.lag is None else np.asarray(visit.lag)))
+                push *= (inside := np.asarray(entry.growth)[:, None] != 0)
                 entropy += step * np.einsum("ij,ij->i", push, push) / 2
                 parts = self._split(entry.node[0], np.asarray(visit.state)[:128], push[:128])
+                parts = *parts, np.broadcast_to(inside[:128], parts[0].shape)
                 coordinates = coordinates + step * np.mean(parts, axis=1)
             # The log-ratio less its mean is the integral of z against the noise: a control variate.
             return batch.value, batch.value + entropy / c, entropy, np.asarray(coordinates)[None]
@@ -137,8 +141,8 @@ class WorstDrift:
         return found[:, : self._problem.process.dim].reshape(*shape, -1)
 
     def simulate(self, count: int = 1000, steps: int = 50, seed: int = 0) -> Paths:
-        """Paths of the worst case, at `steps` + 1 even times from x0 on."""
-        problem = self._problem
+        """Paths of the worst case, at `steps` + 1 even times from x0 to the horizon, or to where that was cut."""
+        problem = self._problem.changed(horizon=self._posed.horizon)
         even_times(problem, count, steps, None)
         simulator, rng = self._simulator, np.random.default_rng(whole("seed", seed, 0))
         every = math.ceil(self._cells / steps)
@@ -149,6 +153,11 @@ class WorstDrift:
         for _ in range(math.ceil(count / simulator.size)):
             (batch,) = simulator.walk(self._weights, [nodes], rng, taped=True)
             states = np.stack([*(entry.state for entry in batch.tape[::every]), batch.end], 1, dtype=np.float64)
+            if batch.datum is not None:
+                left = np.column_stack(
+                    [*(np.asarray(entry.growth) == 0 for entry in batch.tape[::every]), ~np.isnan(batch.datum)]
+                )
+                states[left] = np.nan
             points.append(problem.process.position(states[..., : problem.process.dim]))
             payoffs.append(batch.payoff)
             log_ratios.append(self._c * batch.martingale)

@@ -80,11 +80,11 @@ class Findings:
     estimate: Estimate
     method: str
     seconds: float
-    gradient_estimate: GradientEstimate | None = field(repr=False)
-    region_error: RegionError | None = field(repr=False)
-    history: tuple[Checkpoint, ...] = field(repr=False)
-    trained_value: float | None = field(repr=False)
-    choice: str | None = field(repr=False)
-    interrupted: bool = field(repr=False)
-    _surface: Surface | None = field(repr=False)
-    _training: Training | None = field(repr=False)
+    gradient_estimate: GradientEstimate | None = field(default=None, repr=False)
+    region_error: RegionError | None = field(default=None, repr=False)
+    history: tuple[Checkpoint, ...] = field(default=(), repr=False)
+    trained_value: float | None = field(default=None, repr=False)
+    choice: str | None = field(default=None, repr=False)
+    interrupted: bool = field(default=False, repr=False)
+    _surface: Surface | None = field(default=None, repr=False)
+    _training: Training | None = field(default=None, repr=False)

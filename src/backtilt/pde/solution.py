@@ -36,7 +36,7 @@ class Readings(NamedTuple):
     inside: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solution(Findings):
     """The answer at x0 with its interval, and the solution as a function.
 
