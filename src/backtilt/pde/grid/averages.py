@@ -12,12 +12,14 @@ from functools import reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from backtilt.pde.grid.closure import GHOSTS, continue_past, fold
 from backtilt.pde.grid.lattice import ARM, ORDER, Lattice, lagrange, product
 from backtilt.pde.grid.setting import Setting
 
 #: Takes points in rows to rows of values.
 Field = Callable[[np.ndarray], np.ndarray]
 _OFFSETS = np.arange(1 - ARM, ARM + 1)
+_PADS = {"cut": 0, "wall": ORDER, "side": GHOSTS}
 _BATCH = 2**15
 _MOST_IN_A_CELL = {1: 2**16, 2: 2**15, 3: 2**10}
 #: Steps of the Kronecker sequences that fill a cell beside an evenly spaced first coordinate.
@@ -27,7 +29,7 @@ _IRRATIONALS = {1: [], 2: [0.6180339887498949], 3: [0.7548776662466927, 0.569840
 class Averages:
     """About `samples` points are spent on the rough cells, and a third as many on finding them.
 
-    A cell is known by the first node of the window around it.
+    A cell is known by the first node of the window around it. A lattice on a side names the box's `axes` that it has.
 
     Attributes:
         corrections: what to add to the field's values, by node and component.
@@ -36,15 +38,23 @@ class Averages:
     """
 
     def __init__(
-        self, field: Field, lattice: Lattice, samples: int, setting: Setting, rng: np.random.Generator
+        self,
+        field: Field,
+        lattice: Lattice,
+        samples: int,
+        setting: Setting,
+        rng: np.random.Generator,
+        axes: Sequence[int] | slice = slice(None),
     ) -> None:
         self._field, self._lattice, self._run, self._rng = _extended(field, lattice), lattice, setting.run, rng
-        self._pads = np.array([[ORDER * (edge == "wall") for edge in axis.span.edges] for axis in lattice.axes])
+        self._pads = np.array([[_PADS[edge] for edge in axis.span.edges] for axis in lattice.axes])
         self._moving = np.array([not axis.span.still for axis in lattice.axes])
         self._nodal = self._on_product([np.arange(size) for size in lattice.shape + self._pads.sum(axis=1)])
+        for side in lattice.sides:
+            continue_past(_inward(self._nodal, *side))
         self._smooth = _smooth_residuals(self._nodal)
         self._sums, self.noise, self.spike = np.zeros_like(self._nodal), 0.0, 0.0
-        shares = np.pad(_shares(lattice, setting.ends), self._pads)
+        shares = np.pad(_shares(lattice, setting.ends[:, axes]), self._pads)
         waiting = _with_neighbours(self._search(samples // 3))
         done = waiting.copy()
         while waiting.any():  # a thin feature is followed from wherever it was found
@@ -57,6 +67,8 @@ class Averages:
                 self.noise = math.hypot(self.noise, np.sum((first - second)[..., 0] * shares[around]) / 2)
             waiting = _with_neighbours(rough) & ~done
             done |= waiting
+        for side in lattice.sides:
+            fold(_inward(self._sums, *side), _inward(self._nodal, *side))
         self.corrections = self._sums[*map(slice, self._pads[:, 0], self._pads[:, 0] + lattice.shape)]
 
     def _search(self, samples: int) -> np.ndarray:
@@ -114,12 +126,21 @@ class Averages:
         return self._field(product(self._at(indices))).reshape(*map(len, indices), -1)
 
 
+def _inward(values: np.ndarray, axis: int, end: int) -> np.ndarray:
+    """A view whose first axis runs inward from a side."""
+    return np.moveaxis(values, axis, 0)[:: -1 if end else 1]
+
+
 def _shares(lattice: Lattice, ends: np.ndarray) -> np.ndarray:
-    """Each node's share of a normal law like that of these points."""
+    """Each node's share of a normal law like that of these points, less the paths that leave by a side."""
     shares = np.ones(lattice.shape)
     for k, (axis, y) in enumerate(zip(lattice.axes, ends.T, strict=True)):
-        density = np.exp(-(((axis.nodes - y.mean()) / max(y.std(), axis.cells.min())) ** 2) / 2) * axis.cells
-        shares *= lattice.along(k, density / (density.sum() or 1))
+        spread = max(y.std(), axis.cells.min())
+        density = np.exp(-(((axis.nodes - y.mean()) / spread) ** 2) / 2) * axis.cells
+        density /= density.sum() or 1
+        for side in () if axis.span.singular else filter(np.isfinite, axis.span.ends_at("side")):
+            density *= -np.expm1(-2 * side * (side - axis.nodes) / spread**2)
+        shares *= lattice.along(k, density)
     return shares
 
 
@@ -143,7 +164,7 @@ def _largest(values: np.ndarray, window: int, axis: int) -> np.ndarray:
 
 def _extended(field: Field, lattice: Lattice) -> Field:
     """The field, continued past walls by odd reflection, which keeps its value and slope there."""
-    low, high = np.transpose([axis.span.walls for axis in lattice.axes])
+    low, high = np.transpose([axis.span.ends_at("wall") for axis in lattice.axes])
 
     def extended(points: np.ndarray) -> np.ndarray:
         nearest = np.clip(points, low, high)

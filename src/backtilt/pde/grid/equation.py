@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.models.diffusions import Brownian, Geometric, OrnsteinUhlenbeck, Process
+from backtilt.pde.grid.domain import Domain
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
 
@@ -46,11 +47,11 @@ class Frame:
 
     @classmethod
     @jax.enable_x64(True)
-    def at_rest(cls, process: Process) -> Self:
-        """Along the principal axes of the correlation if drift and volatility are constant, else along the state's."""
+    def at_rest(cls, process: Process, *, turning: bool) -> Self:
+        """Along the state's axes; or the correlation's, if it is `turning` and drift and volatility are constant."""
         origin: Any = process.state(process.x0)
         basis: Any = np.eye(process.dim)
-        if not isinstance(process, Brownian) or isinstance(process, OrnsteinUhlenbeck):
+        if not turning or not isinstance(process, Brownian) or isinstance(process, OrnsteinUhlenbeck):
             return cls(origin, basis, 0 * origin, crossed=not process.plainly_invertible)
         sigma = np.asarray(process.volatility_at(origin[0], origin).to_z(basis))
         lengths = np.linalg.norm(sigma, axis=1)
@@ -71,16 +72,23 @@ class Frame:
 
 
 class Equation:
-    """u_t + ½ tr(a ∇²u) + h(t, y, u, ∇u) = 0, where a is the `covariance` and h holds all `lower` terms."""
+    """u_t + ½ tr(a ∇²u) + h(t, y, u, ∇u) = 0, where a is the `covariance` and h holds all `lower` terms.
+
+    The problem's functions are read only in its domain, wherever y may be.
+    """
+
+    #: What defines the unknown, if that is not u.
+    straightening: dict[str, float] | None = None
 
     def __init__(self, problem: PDE, frame: Frame) -> None:
-        self.problem, self.frame = problem, frame
+        self.problem, self.frame, self.domain = problem, frame, Domain(problem)
         self.data = Pointwise(self._datum, 2**14)
+        self.boundary = Pointwise(self._boundary, 2 ** (3 + 3 * problem.dim))
         #: At (t, y, u, ∇u): h, its slopes in u and ∇u, and a, in one row.
         self.coefficients = Pointwise(self._coefficients, 2 ** (6 + 3 * min(problem.dim, 2)))
 
     def volatility(self, t: Array, y: Array) -> Array:
-        return self.problem.process.volatility_at(t, self.frame.state(t, y)).to_z(jnp.asarray(self.frame.inverse))
+        return self.problem.process.volatility_at(t, self._state(t, y)).to_z(jnp.asarray(self.frame.inverse))
 
     def covariance(self, t: Array, y: Array) -> list[list[Array]]:
         rows = self.volatility(t, y)
@@ -89,7 +97,7 @@ class Equation:
     def lower(self, t: Array, y: Array, u: Array, slope: Array) -> Array:
         """Unlike `PDE.f`, this hands the driver the gradient itself, which z does not determine where σ vanishes."""
         problem, process, frame = self.problem, self.problem.process, self.frame
-        state = frame.state(t, y)
+        state = self._state(t, y)
         drift = jnp.broadcast_to(process.drift_at(t, state), y.shape)
         if isinstance(process, Geometric):
             drift -= process.volatility_at(t, state).variances() / 2
@@ -106,8 +114,17 @@ class Equation:
         """The slope of u in the unknown."""
         return 1.0
 
+    def _from_u(self, u: Array) -> Array:
+        return u
+
+    def _state(self, t: Array, y: Array) -> Array:
+        return self.domain.inside(self.frame.state(t, y))
+
     def _datum(self, y: Array) -> Array:
-        return self.problem.g(self.frame.state(jnp.asarray(self.problem.horizon), y))
+        return self._from_u(self.problem.g(self._state(jnp.asarray(self.problem.horizon), y)))
+
+    def _boundary(self, t: Array, y: Array) -> Array:
+        return self._from_u(self.problem.b(t, self.domain.onto(self.frame.state(t, y))))
 
     def _coefficients(self, t: Array, y: Array, u: Array, slope: Array) -> Array:
         value, slopes = jax.value_and_grad(self.lower, (2, 3))(t, y, u, slope)
@@ -123,6 +140,7 @@ class Straightened(Equation):
     def __init__(self, problem: PDE, frame: Frame, curvature: float, level: float) -> None:
         super().__init__(problem, frame)
         self._c, self._level = curvature, level
+        self.straightening = {"curvature": curvature, "level": level}
 
     def lower(self, t: Array, y: Array, u: Array, slope: Array) -> Array:
         source, steering = jax.jvp(partial(super().lower, t, y, u), (jnp.zeros_like(slope),), (slope,))
@@ -135,8 +153,8 @@ class Straightened(Equation):
     def gain(self, u: float) -> float:
         return float(np.exp(-self._c * (u - self._level)))
 
-    def _datum(self, y: Array) -> Array:
-        return self._level + jnp.expm1(self._c * (super()._datum(y) - self._level)) / self._c
+    def _from_u(self, u: Array) -> Array:
+        return self._level + jnp.expm1(self._c * (u - self._level)) / self._c
 
 
 def times(left: Any, right: Any) -> Array:

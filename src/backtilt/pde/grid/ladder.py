@@ -1,21 +1,23 @@
 """Solves on ever finer lattices in one box, and the checks on their time steps and on that box."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from backtilt.pde.grid.convergence import KEPT
 from backtilt.pde.grid.lattice import Axis, Lattice
 from backtilt.pde.grid.level import Level, Result
-from backtilt.pde.grid.march import Breakdown, History
+from backtilt.pde.grid.march import Breakdown
 from backtilt.pde.grid.setting import Setting
-from backtilt.pde.grid.surface import undisturbed
+from backtilt.pde.grid.surface import GridSurface, undisturbed
 
 #: By dimension: the cells along an axis of the coarsest lattice, and the ratio between levels.
 SHAPES = {1: (24, 2.0), 2: (18, 1.5), 3: (15, 4 / 3)}
 _MAX_CELLS = 13_000
 _MAX_NODES = 700_000
 _UTMOST_CARE = 1e-13
+_GENTLE = 0.1  # the share of a shift that a nonlinear equation is given
 
 
 @dataclass(frozen=True)
@@ -24,23 +26,32 @@ class Rung:
     result: Result
 
 
+class Gap(NamedTuple):
+    """How far two solves are apart: in u and each slope at x0, and over the region in u and in ∇u."""
+
+    point: np.ndarray
+    region: np.ndarray
+
+
 @dataclass(frozen=True)
 class Checks:
-    """Twice how far u and ∇u at x0 move on one rung with time steps of half the length, and in a wider box.
+    """Twice how far one rung's solution moves with time steps of half the length, and in a wider `box`; and twice what
+    is left in it of the level at which an infinite `horizon` was cut.
 
-    `trusted` holds the corners of the box in which the wider one changes nothing that matters.
+    `trusted` holds the corners of the box in which the last two change nothing that matters.
     """
 
     rung: Rung
-    time_step: np.ndarray
-    cut_off: np.ndarray
+    time_step: Gap
+    box: Gap
+    horizon: Gap
     trusted: np.ndarray
 
 
 class Ladder:
-    """`history` is the finest rung's, and `rank` the next one's."""
+    """`surface` is the finest rung's, and `rank` the next one's."""
 
-    history: History
+    surface: GridSurface
 
     def __init__(self, setting: Setting) -> None:
         self.setting, self.rank, self._care = setting, 0, 0.01
@@ -87,22 +98,51 @@ class Ladder:
 
     def check(self, rung: Rung, care: float, rng: np.random.Generator) -> Checks:
         """Any rung will do if it resolves the solution, since these errors hardly depend on the cells."""
-        setting, lattice, found = self.setting, rung.level.lattice, rung.result
-        time_step = 2 * np.abs(rung.level.solve(care, slowness=2)[0].answer - found.answer)
+        setting, found = self.setting, rung.result
+        time_step = self.gap(rung.level.solve(care, slowness=2)[0], found, 2)
+        (box, moved), (horizon, left) = self._widen(rung, care, rng), self._shift(rung, care)
+        tolerated = max(setting.relative, 1e-5) * (setting.size + np.abs(found.field))
+        tolerated += 2 * (box.point[0] + horizon.point[0])
+        return Checks(rung, time_step, box, horizon, undisturbed(rung.level.lattice, ~(moved + left <= tolerated)))
+
+    def gap(self, one: Result, other: Result, factor: float = 1.0) -> Gap:
+        sample, region = self.setting.sample, np.zeros(2)
+        if sample and one.sampled is not None and other.sampled is not None:
+            region = sample.distances(one.sampled, other.sampled)
+        return Gap(factor * np.abs(one.answer - other.answer), factor * region)
+
+    def _even(self, size: float) -> tuple[Gap, float]:
+        return Gap(np.full(1 + len(self.setting.box), size), np.full(2, size)), size
+
+    def _widen(self, rung: Rung, care: float, rng: np.random.Generator) -> tuple[Gap, np.ndarray | float]:
+        """The gap to a solve in a wider box, and the change at each node."""
+        lattice = rung.level.lattice
+        if not any("cut" in axis.span.edges for axis in lattice.axes) and rung.level.finite.all():
+            return self._even(0.0)
         wide = rung.level.widened(rng)
         try:
             wider = wide.solve(care)[0]
         except Breakdown:
-            return Checks(rung, time_step, np.full_like(time_step, np.inf), np.zeros((2, lattice.dim)))
-        cut_off, change = (
-            2 * np.abs(wider.answer - found.answer),
-            np.abs(wide.lattice.crop(wider.field, lattice) - found.field),
-        )
-        tolerated = max(setting.relative, 1e-5) * (setting.size + np.abs(found.field)) + 2 * cut_off[0]
-        return Checks(rung, time_step, cut_off, undisturbed(lattice, ~(change <= tolerated)))
+            return self._even(np.inf)
+        return self.gap(wider, rung.result, 2), np.abs(wide.lattice.crop(wider.field, lattice) - rung.result.field)
+
+    def _shift(self, rung: Rung, care: float) -> tuple[Gap, np.ndarray | float]:
+        """The same for a solve that starts as far from the last level as the steady state may be."""
+        setting, found = self.setting, rung.result
+        if setting.cut is None:
+            return self._even(0.0)
+        share = 1.0 if setting.linear else _GENTLE
+        shift = share * (np.abs(found.unknown - rung.level.data) + setting.unseen_range)
+        try:
+            shifted = rung.level.solve(care, shift=shift)[0]
+        except Breakdown:
+            return self._even(np.inf)
+        return self.gap(shifted, found, 2 / share), np.abs(shifted.field - found.field) / share
 
     def _solve(self, level: Level) -> Rung:
-        result, self.history = level.solve(self.care, record=True)
+        setting, (result, self.surface) = self.setting, level.solve(self.care, record=True)
         if np.isfinite(result.answer[0]):
-            self.setting.value = float(result.answer[0])
+            setting.value = float(result.answer[0])
+        if setting.sample and result.sampled is not None and np.isfinite(result.sampled).all():
+            setting.region_size = float(setting.sample.sizes(result.sampled)[0])
         return Rung(level, result)

@@ -8,38 +8,47 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from backtilt.pde.grid.interpolation import interpolate
+
 ORDER = 6
 ARM = ORDER // 2
 #: A "cut" is an artificial end, at which paths are reflected. A "wall" is one that the process cannot cross, where
-#: the equation itself holds.
-Edge = Literal["cut", "wall"]
+#: the equation itself holds. A "side" is the domain's, where u is given.
+Edge = Literal["cut", "wall", "side"]
 
 
 @dataclass(frozen=True)
 class Span:
     """One coordinate's range. Nodes are evenly spaced in ξ = asinh(y / width), so cells grow outside the core.
 
-    `still` is whether the process does not move along it at all.
+    `still` is whether the process does not move along it at all, and `singular` whether the noise dies out on a side.
     """
 
     ends: tuple[float, float]
     width: float
     edges: tuple[Edge, Edge] = ("cut", "cut")
     still: bool = False
+    singular: bool = False
 
     @property
     def stretched(self) -> np.ndarray:
         return np.arcsinh(np.array(self.ends) / self.width)
 
-    @property
-    def walls(self) -> np.ndarray:
-        """The ends, with infinity for a cut."""
-        return np.where(np.array(self.edges) == "wall", self.ends, [-np.inf, np.inf])
+    def ends_at(self, *edges: Edge) -> np.ndarray:
+        """The ends that are of these kinds, and infinity for another."""
+        return np.where(np.isin(self.edges, edges), self.ends, [-np.inf, np.inf])
+
+    def ended(self, side: int, end: float, edge: Edge) -> Self:
+        """With another lower end, or another upper one if `side` is 1."""
+        if side:
+            return replace(self, ends=(self.ends[0], end), edges=(self.edges[0], edge))
+        return replace(self, ends=(end, self.ends[1]), edges=(edge, self.edges[1]))
 
     def widened(self, step: float = 1e-9) -> Self:
         """About half as wide again, and more where a long tail has made it wide already; by whole steps in ξ."""
         added = step * np.ceil(np.maximum(0.2 * np.abs(self.stretched), 0.35) / step)
-        return replace(self, ends=tuple(np.clip(self.width * np.sinh(self.stretched + [-1, 1] * added), *self.walls)))
+        ends = self.width * np.sinh(self.stretched + [-1, 1] * added)
+        return replace(self, ends=tuple(np.clip(ends, *self.ends_at("wall", "side"))))
 
 
 class Axis:
@@ -75,7 +84,7 @@ class Axis:
         offsets = (places - nodes[:, None]) / self.cells[:, None]
         weights = _derivatives(offsets)[:, [1, 2, ORDER]]
         for side, near in enumerate([range(ARM), range(size - ARM, size)]):
-            for node in near if self.span.edges[side] == "wall" else ():
+            for node in near if self.span.edges[side] != "cut" else ():
                 inside = index[node] == mirrored[node]
                 weights[node] = 0
                 weights[node][:2, inside] = _derivatives(offsets[node, inside])[1:3]
@@ -83,22 +92,27 @@ class Axis:
         np.add.at(folded, (own, mirrored - own + ARM), weights.transpose(0, 2, 1))
         return folded.T / self.cells ** np.array([1, 2, 0])[:, None, None]
 
-    def window(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each y, the nodes around it, and their weights in the value and in the slope."""
-        first = np.clip(np.searchsorted(self.nodes, y) - ARM - 1, 0, self.size - ORDER - 2)
-        index = first[:, None] + np.arange(ORDER + 2)
-        cells = self.cells[first + ARM, None]
-        weights = _derivatives((self.nodes[index] - y[:, None]) / cells)
-        return index, np.stack([weights[:, 0], weights[:, 1] / cells])
-
 
 class Lattice:
-    """The product of axes."""
+    """The product of axes. `sides` lists the axis, and the index along it, of each side of the domain."""
 
     def __init__(self, axes: Sequence[Axis]) -> None:
         self.axes = axes
         self.shape = tuple(axis.size for axis in self.axes)
         self.dim, self.size = len(self.shape), math.prod(self.shape)
+        self.sides = [(k, end) for k, axis in enumerate(axes) for end in (0, -1) if axis.span.edges[end] == "side"]
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return product([axis.nodes for axis in self.axes])
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        """Which nodes lie on a side."""
+        held = np.zeros(self.shape, bool)
+        for axis, end in self.sides:
+            np.moveaxis(held, axis, 0)[end] = True
+        return held
 
     def crop(self, u: np.ndarray, inner: "Lattice") -> np.ndarray:
         """From values on this lattice, in the last axes, a view of those on one that it was widened from."""
@@ -110,18 +124,10 @@ class Lattice:
         """Values on one axis, shaped to broadcast over the lattice."""
         return values.reshape(values.shape + (1,) * (self.dim - 1 - axis))
 
-    def interpolate(self, u: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """For each point, a row of u and its gradient."""
-        indices, weights = zip(*(axis.window(y) for axis, y in zip(self.axes, points.T, strict=True)), strict=True)
-        spread = lambda k: indices[k].reshape(len(points), *(-1 if k == other else 1 for other in range(self.dim)))
-        patches = u[tuple(map(spread, range(self.dim)))]
-        columns = []
-        for differentiated in range(-1, self.dim):
-            column = patches
-            for k, pair in enumerate(weights):
-                column = np.einsum("ni...,ni->n...", column, pair[int(k == differentiated)])
-            columns.append(column)
-        return np.stack(columns, axis=1)
+    def at_start(self, u: np.ndarray) -> np.ndarray:
+        """u and its gradient at y = 0, in one row."""
+        nodes = [np.zeros(1), *(axis.nodes for axis in self.axes)]
+        return interpolate(nodes, u[None], np.zeros((1, 1 + self.dim)), ORDER + 2)[0]
 
 
 def product(coordinates: Sequence[np.ndarray]) -> np.ndarray:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from backtilt.pde.grid.lattice import lagrange
+from backtilt.pde.grid.lattice import Axis, lagrange
 from backtilt.pde.grid.operator import MAX_STAGES, Operator
+from backtilt.pde.grid.sides import Sides
 
 #: Results of 1, 2, 3 and 4 first-order steps give a fourth-order one, and its distance from the third-order one.
 _FOURTH = lagrange(1 / np.arange(1, 5), np.zeros(()))
@@ -28,21 +29,23 @@ class Breakdown(Exception):
 class Pace:
     """Each step's error is held below `care` × (|u| + its size then), where `sizes` are at even times from 0 on.
 
-    There are at least `steps`, and one ends at each of the `breaks`, which rise from 0.
+    There are at least `steps`, and one ends at each of the `breaks`, which rise from 0. u is kept at up to
+    about 32 × `density` even times, and more near the horizon; if that is 0, only at time 0.
     """
 
     care: float
     sizes: np.ndarray
     steps: int
     breaks: np.ndarray
+    density: float
 
 
 @dataclass(frozen=True)
 class History:
-    """u on the lattice at falling `times`, the last of which is 0; and how often its rate was evaluated."""
+    """u on the lattice at rising `times`, the first of which is 0; and how often its rate was evaluated."""
 
     times: np.ndarray
-    values: list[np.ndarray]
+    values: np.ndarray
     evaluations: int
 
 
@@ -50,23 +53,24 @@ def march(
     operator: Operator,
     u: np.ndarray,
     missed: Callable[[float], np.ndarray | None],
+    sides: Sides,
     pace: Pace,
     heed: Callable[[int], None],
-    *,
-    record: bool,
 ) -> History:
-    """`heed` hears the count of evaluations before each step, and may raise. `record` keeps u along the way."""
+    """`heed` hears the count of evaluations before each step, and may raise."""
     horizon, lattice = operator.equation.problem.horizon, operator.lattice
-    # The error near a cut hardly reaches x0, but it must not be free to grow.
-    weights = math.prod(lattice.along(k, np.hanning(size) ** 2) for k, size in enumerate(u.shape)) + 1e-4
+    weights = (math.prod(lattice.along(k, _window(axis)) for k, axis in enumerate(lattice.axes)) + 1e-4) * ~lattice.held
+    u = sides.imposed(u, horizon)
     t, proposed, evaluations, start = horizon, horizon / pace.steps / 16, 0, np.abs(u).max()
-    times, values = [t], [u]
+    times, values = ([t], [u]) if pace.density else ([], [])
     while t > 0:
         heed(evaluations)
         stop = pace.breaks[np.searchsorted(pace.breaks, t) - 1]
         count = math.ceil((t - stop) / min(proposed, horizon / pace.steps))
         length = (t - stop) / count
-        frozen, stiffness = operator.freeze(t - length / 2, u, missed(t - length / 2))
+        u, rates = sides.course(u, t, length)
+        course = None if rates is None else (rates, np.float64(t), np.float64(length))
+        frozen, stiffness = operator.freeze(t - length / 2, u, missed(t - length / 2), course)
         needed = math.sqrt(1.1 * length * stiffness)
         if needed <= MAX_STAGES:
             stages, changes = max(math.ceil(needed), 1), np.empty((4, *u.shape))
@@ -84,7 +88,7 @@ def march(
             error = math.inf
         if error <= 1:
             t, u = (stop if count == 1 else t - length), after
-            if t == 0 or (record and times[-1] - t >= min(0.3 * (horizon - t), horizon / 32)):
+            if t == 0 or (times and (times[-1] - t) * pace.density >= min(0.3 * (horizon - t), horizon / 32)):
                 times.append(t)
                 values.append(u)
             proposed = max(length * min(0.85 / (error + 1e-9) ** 0.25, 3), proposed * (count == 1))
@@ -92,4 +96,10 @@ def march(
             proposed = length * (max(0.85 / error**0.25, 0.2) if math.isfinite(error) else 0.2)
         if proposed < _SHORTEST * horizon or np.abs(u).max() > 1e150 * max(start, 1):
             raise Breakdown(t, grew=bool(np.abs(u).max() > 10 * start))
-    return History(np.array(times), values, evaluations)
+    return History(np.array(times[::-1]), np.stack(values[::-1]), evaluations)
+
+
+def _window(axis: Axis) -> np.ndarray:
+    """What each node's error counts for. That near a cut hardly reaches x0, but it must not be free to grow."""
+    edges = np.where(np.arange(axis.size) < axis.size / 2, *axis.span.edges)
+    return np.where(edges == "side", 1, np.hanning(axis.size) ** 2)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from backtilt.estimate import Estimate
+from backtilt.pde.estimator.lifetime import TooShort
 from backtilt.pde.grid.convergence import LEVELS
+from backtilt.pde.grid.domain import corners_of
 from backtilt.pde.grid.ladder import SHAPES, Checks, Ladder
 from backtilt.pde.grid.lattice import Lattice
 from backtilt.pde.grid.level import OutOfTime
@@ -24,14 +26,15 @@ _RESTART_SECONDS = 20.0  # in three dimensions, from a finer first level
 
 @dataclass(frozen=True)
 class Grid:
-    """Finite differences of sixth order, for any problem in at most three dimensions."""
+    """Finite differences of sixth order, in at most three dimensions, on the whole space or in a box."""
 
     name: ClassVar[str] = "grid"
 
     def solve(self, study: Study) -> None:
         if (dim := study.posed.dim) not in SHAPES:
             raise Unfit(self.name, f"needs d ≤ {max(SHAPES)}, but d is {dim}")
-        study.refuse_limits(self.name)
+        if corners_of(study.posed) is None:
+            raise Unfit(self.name, "needs a domain that is a box")
         study.run.activity = "choosing a box"
         try:
             _climb(Ladder(Setting(study)))
@@ -65,11 +68,11 @@ def _climb(ladder: Ladder) -> None:
             setting.widen()
             ladder.start_again(back=LEVELS)
             widenings += 1
-        elif verdict.parts.total <= (goal := max(verdict.allowed, 4 * verdict.parts.rounding)):
+        elif verdict.worst.excess <= 1:
             return
         else:
-            shortfall = math.log(verdict.parts.total / (goal or 1e-300), ladder.ratio)
-            _expect(ladder, math.ceil(shortfall / verdict.found.order) if shortfall < math.inf else 2)
+            shortfall = math.log(verdict.worst.excess, ladder.ratio)
+            _expect(ladder, math.ceil(shortfall / verdict.worst.order) if shortfall < math.inf else 2)
             if run.seconds + spent * ladder.growth / 3 > run.deadline:
                 return
 
@@ -89,18 +92,21 @@ def _refine(ladder: Ladder, lattice: Lattice) -> Checks | None:
 
 def _sharpen(ladder: Ladder, checks: Checks) -> Verdict:
     """Publish a verdict, and work on the time steps and the checks for as long as they are what holds it back."""
-    run = ladder.setting.run
+    run, coarser = ladder.setting.run, None
     while True:
-        verdict = Verdict(ladder, checks)
+        verdict = Verdict(ladder, checks, coarser)
+        if verdict.cut_is_early:
+            raise TooShort
         verdict.publish()
-        parts, index = verdict.parts, [rung is checks.rung for rung in ladder.rungs].index(True)
+        worst, index = verdict.worst, [rung is checks.rung for rung in ladder.rungs].index(True)
+        parts = worst.parts
         doubts = parts.time_step + parts.cut_off
-        if parts.total <= verdict.allowed or verdict.box_is_tight or doubts <= parts.space_step / 3 + parts.rounding:
+        if parts.total <= worst.allowed or verdict.box_is_tight or doubts <= parts.space_step / 3 + parts.rounding:
             return verdict
         run.activity = "checking the time steps and the box"
         run.expect(3 * ladder.seconds)
-        if not (parts.time_step > max(parts.cut_off, verdict.coarseness) and ladder.slow_down()):
-            index += 1
+        if not (parts.time_step > max(parts.cut_off, worst.coarseness) and ladder.slow_down()):
+            index, coarser = index + 1, verdict
         if index == len(ladder.rungs):
             return verdict
         checks = ladder.check(ladder.rungs[index], ladder.care, run.generator())

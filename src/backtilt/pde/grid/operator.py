@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from backtilt.pde.grid.equation import Equation
-from backtilt.pde.grid.lattice import ARM, Lattice, product
+from backtilt.pde.grid.lattice import ARM, Lattice
 from backtilt.pde.programs import Program
 
 MAX_STAGES = 200
@@ -24,27 +24,28 @@ class Frozen(NamedTuple):
         upwinding: by axis and node, a rate of dissipation; zero where diffusion is strong enough for the drift.
         viscosity: by axis and node, more diffusion where the steering changes too fast for the cells, as at a shock.
         missed: what nodes miss of the lower terms, as multiples of 1, u and ∇u; None if nothing.
+        course: how the sides change, as `Sides.course` gives it, and the step's start and length; None if they do not.
     """
 
     upwinding: Any
     viscosity: Any
     missed: Any
+    course: Any
 
 
 class Operator:
     def __init__(self, equation: Equation, lattice: Lattice, *, shocks: bool) -> None:
         self.equation, self.lattice, self._shocks = equation, lattice, shocks
-        self.points = product([axis.nodes for axis in lattice.axes])
         self._stencils = [axis.stencils for axis in lattice.axes]
         self._pairs = list(combinations(range(lattice.dim), 2)) if equation.frame.crossed else []
         self._program = Program(self._chebyshev)
 
-    def freeze(self, t: float, u: np.ndarray, missed: np.ndarray | None) -> tuple[Frozen, float]:
+    def freeze(self, t: float, u: np.ndarray, missed: np.ndarray | None, course: Any) -> tuple[Frozen, float]:
         """The terms for a step about t, and a bound on the fastest rate of change."""
         lattice, dim = self.lattice, self.lattice.dim
         slopes = np.stack([self._apply(u, k, 0).ravel() for k in range(dim)], axis=1)
-        rows = self.equation.coefficients(t, self.points, u.ravel(), slopes).T.reshape(-1, *u.shape)
-        rows = np.where(np.isfinite(rows), rows, 0)
+        rows = self.equation.coefficients(t, lattice.points, u.ravel(), slopes).T.reshape(-1, *u.shape)
+        rows = np.where(np.isfinite(rows) & ~lattice.held, rows, 0)
         if missed is not None:
             rows[: dim + 2] += missed
         rate, drift, covariance = np.abs(rows[1]), rows[2 : 2 + dim], np.abs(rows[2 + dim :])
@@ -60,7 +61,8 @@ class Operator:
         for i, j in self._pairs:
             rate += covariance[i * dim + j] * sums[i][0] * sums[j][0] / 2
         with jax.enable_x64(True):
-            return jax.device_put(Frozen(upwinding, viscosity if self._shocks else None, missed)), float(rate.max())
+            frozen = jax.device_put(Frozen(upwinding, viscosity if self._shocks else None, missed, course))
+        return frozen, float(rate.max(where=~lattice.held, initial=0))
 
     def step(self, t: float, length: float, u: Any, frozen: Frozen, stages: int) -> Array:
         """u at t − length."""
@@ -96,7 +98,12 @@ class Operator:
             rate += sum(map(jnp.multiply, frozen.viscosity, bends))
         if frozen.missed is not None:
             rate += frozen.missed[0] + sum(map(jnp.multiply, frozen.missed[1:], [u, *slopes]))
-        return rate
+        given: Any = 0.0
+        if frozen.course is not None:
+            rates, start, length = frozen.course
+            for power in rates[::-1]:
+                given = given * ((start - t) / length) + power
+        return jnp.where(self.lattice.held, given, rate) if self.lattice.sides else rate
 
     def _apply(self, u: Any, axis: int, kind: int) -> Any:
         """A stencil along an axis. It acts on differences, so a constant gives exactly 0."""

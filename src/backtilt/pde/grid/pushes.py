@@ -1,7 +1,7 @@
 """A search for the places that decide the answer, along paths whose only noise is a steady push.
 
 A push of r standard deviations has a likelihood of about exp(−r²/2). A place's part in the answer is that, times what
-is at stake there. The driver's steering pays for some of the push.
+is at stake there. The driver's steering pays for some of the push. A path stops on a side of the domain.
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from backtilt.pde.grid.domain import Domain
 from backtilt.pde.programs import Program
 from backtilt.pde.study import Study
 
@@ -20,10 +21,11 @@ _KNOTS = 24
 
 
 class Seen(NamedTuple):
-    """The state after a step, and before it g, f and f's slopes in u and z."""
+    """The state after a step, and before it g, the boundary data, f and f's slopes in u and z."""
 
     after: Any
     g: Any
+    b: Any
     f: Any
     rate: Any
     steering: Any
@@ -36,21 +38,25 @@ class PushedPaths:
         self._substeps = self._pilot.substeps * (1 if problem.process.exact else 4)
         self._step = step = problem.horizon / _KNOTS / self._substeps
         self._directions, self._strengths = _pushes(study)
+        self._domain = domain = Domain(problem)
 
         def look(t: Array, state: Array, u: Array, z: Array, push: Array) -> Seen:
-            f, slopes = jax.value_and_grad(problem.f, (2, 3))(t, state, u, z)
-            after = problem.process.advance(t, state, step * push, jnp.asarray(step))
-            return Seen(after, problem.g(state), f, *slopes)
+            inner, stopped = domain.inside(state), domain.reached(state)
+            f, (rate, steering) = jax.value_and_grad(problem.f, (2, 3))(t, inner, u, z)
+            after = domain.onto(problem.process.advance(t, inner, step * push, jnp.asarray(step)))
+            terms = (jnp.where(stopped, 0, term) for term in (f, rate, steering))
+            return Seen(jnp.where(stopped, state, after), problem.g(inner), problem.b(t, state), *terms)
 
         self._program = Program(jax.vmap(look, (None, 0, 0, 0, 0)))
 
     def follow(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By time and path: the state, the push so far, and the log of the place's part in the answer.
 
-        The first path has no push.
+        The first path has no push. It starts at x0, as do some others if there is a region.
         """
-        process, horizon = self._study.problem.process, self._horizon
-        states, calm = [np.tile(process.state(process.x0), (_PATHS, 1))], []
+        problem, horizon = self._study.problem, self._horizon
+        states, calm = [problem.starts(_PATHS, self._study.run.generator)], []
+        states[0][::5] = problem.state(problem.process.x0)
         for knot in range(_KNOTS + 1):
             t = min(knot + 0.01, _KNOTS - 0.01) * horizon / _KNOTS
             sides = [self._look(t, states[-1], slope=slope).steering for slope in (1e-12, -1e-12)]  # |z| has a kink
@@ -59,6 +65,7 @@ class PushedPaths:
                 states.append(self._cross(knot, states[-1], calm[-1].steering))
         radii = np.sqrt(np.cumsum(np.insert(self._strengths, 0, 0, axis=0) ** 2, axis=0) / _KNOTS)
         stakes = np.vstack([*(horizon * (seen.f - seen.f[0]) for seen in calm[:-1]), calm[-1].g - calm[-1].g[0]])
+        stakes = np.where(self._domain.reached(np.stack(states)), [seen.b - self._level for seen in calm], stakes)
         stakes = np.clip(stakes, -1e100, 1e100)
         growth = np.cumsum([0 * calm[0].rate, *(seen.rate for seen in calm[:-1])], axis=0) * horizon / _KNOTS
         paid = np.zeros_like(radii)

@@ -1,13 +1,16 @@
 """What all the solves of one problem share: its equation, its box and its scales."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 from jax import Array
 
 from backtilt.pde.grid.equation import Equation, Pointwise, Straightened
-from backtilt.pde.grid.landmarks import breaks, with_walls
+from backtilt.pde.grid.landmarks import breaks, with_edges
 from backtilt.pde.grid.lattice import product
 from backtilt.pde.grid.reach import explore
+from backtilt.pde.grid.sample import Sample
 from backtilt.pde.study import Study
 
 _MAX_EXPONENT = 12.0  # past this range of c·g, e^{c·u} needs finer cells than u does
@@ -20,7 +23,10 @@ class Setting:
         linear: whether the equation is linear in its unknown.
         shocks: whether the solution steers itself, and so can steepen.
         entangled: whether t or x is in a term of the driver that is not linear.
+        cut: how an infinite horizon was cut.
         value: the best figure so far for u at x0.
+        sample: points all over the region, if there is one.
+        region_size: the best figure so far for the root mean square of u there.
         usual: a typical value of u.
         ends: where plain paths end.
         timed: whether the equation may depend on time.
@@ -31,24 +37,37 @@ class Setting:
         problem, structure, pilot = study.problem, study.structure, study.scout.pilot
         self.study, self.run, self.pilot = study, study.run, pilot
         self.value, self.usual = float(pilot.values[0].mean()), float(np.median(pilot.values))
+        self.sample = Sample(problem, study.run.generator()) if problem.region else None
+        self.region_size = pilot.size if self.sample else 0.0
+        self.cut = problem.lifetime.cut if problem.lifetime else None
         # Where nodes are cheap the box is wider than the value needs, so that more of the surface can be trusted.
-        self._reach = reach = explore(study, 0.02 * min(self.relative, 1e-6 if problem.dim < 3 else 1e-4))
+        negligible = 0.02 * min(self.relative, 1e-6 if problem.dim < 3 else 1e-4)
+        self._reach = reach = explore(study, negligible, self.sample.states if self.sample else pilot.states[0, :0])
         self.equation = Equation(problem, reach.frame)
         self.linear = structure.affine
-        if (c := structure.curvature) and structure.data.jumps:
-            data = self.equation.data(product([np.linspace(*span.ends, 25) for span in reach.box]))
+        self.box = with_edges(self.equation, reach, reach.box, self.usual)
+        if (c := structure.curvature) and (structure.data.jumps or problem.wall):
+            points = product([np.linspace(*span.ends, 25) for span in self.box])
+            data = np.append(self.equation.data(points), self._on_sides(points))
             if abs(c) * np.ptp(np.append(data, pilot.values)) < _MAX_EXPONENT:
                 self.equation, self.linear = Straightened(problem, reach.frame, c, self.usual), True
         self.shocks = not self.linear and any(term.z and term.u + term.z > 1 for term in structure.driver.terms)
         self.entangled = any(term.varies and term.u + term.z > 1 for term in structure.driver.terms)
-        self.timed = "t" in structure.driver.uses | structure.process.uses or bool(reach.frame.velocity.any())
-        self.box = with_walls(self.equation, reach, reach.box, self.usual)
+        forms = structure.driver, structure.process, structure.boundary
+        self.timed = any(form and "t" in form.uses for form in forms) or bool(reach.frame.velocity.any())
         self.breaks = breaks(self.equation, reach, self.usual) if self.timed else np.zeros(1)
         self.ends = reach.frame.place(np.array(problem.horizon), pilot.states[-1])
         rise = (abs(self.usual) or float(pilot.values.std()) or 1.0) / 2
         self._nudges = rise / np.array([1, *(span.width for span in self.box)])
         varies = "x" in structure.driver.uses or problem.process.order == 1
         self.probes = Pointwise(self._probe, 2**13) if varies else None
+
+    @property
+    def smooth(self) -> bool:
+        """Whether nothing in the equation is known to hold the order of accuracy down to 1."""
+        structure = self.study.structure
+        jumps = (structure.driver.jumps | structure.process.jumps) - {"t"}
+        return not jumps and not any(span.singular for span in self.box)
 
     @property
     def size(self) -> float:
@@ -62,17 +81,33 @@ class Setting:
         return float(np.clip(share, 1e-12, 1e-3))
 
     def allowed(self, value: float) -> tuple[float, str | None]:
-        payoffs = self.pilot.values[0]
+        """At x0. Over a region it is a share of u's size there, if that is more."""
+        payoffs, tolerance = self.pilot.values[0], self.run.tolerance
+        if self.sample:
+            tolerance = replace(tolerance, atol=self.allowed_in_region, given=True)
         cancelled = min(np.maximum(payoffs, 0).mean(), np.maximum(-payoffs, 0).mean())
-        return self.run.tolerance.at(value, abs(value) + 2 * float(cancelled))
+        return tolerance.at(value, abs(value) + 2 * float(cancelled))
+
+    @property
+    def allowed_in_region(self) -> float:
+        return max(self.run.tolerance.atol, self.run.tolerance.rtol * self.region_size)
+
+    @property
+    def unseen_range(self) -> float:
+        """How far from its last level u may be where the lattice does not show it, when an infinite horizon is cut."""
+        assert self.cut is not None
+        gaps = np.abs(self._on_sides(np.zeros((1, len(self.box)))) - self.cut.level)
+        return float(gaps.max(where=np.isfinite(gaps), initial=self.cut.reach)) or self.size
 
     def sizes(self) -> np.ndarray:
         """Of u at even times from 0 to the horizon: an error counts for more if u grows after it is made."""
         sizes = np.abs(self.pilot.values).mean(axis=1)
+        if self.cut:  # the way to a steady state is forgotten
+            return self.size * np.geomspace(1, np.clip((self.cut.weight + 1e-300) ** -0.5, 1, 1e3), len(sizes))
         return self.size * (np.maximum(sizes / sizes[0], 1e-12) if sizes[0] else np.ones_like(sizes))
 
     def widen(self) -> None:
-        self.box = with_walls(self.equation, self._reach, tuple(span.widened() for span in self.box), self.usual)
+        self.box = with_edges(self.equation, self._reach, tuple(span.widened() for span in self.box), self.usual)
 
     def as_multiples(self, probed: np.ndarray) -> np.ndarray:
         """From `probes`, in a last axis, to the lower terms as multiples of 1, u and ∇u, in a first."""
@@ -84,6 +119,12 @@ class Setting:
         dim, horizon = len(self.box), self.study.problem.horizon
         diagonal = self.equation.coefficients(horizon / 2, y, self.usual, 0 * y)[:, dim + 2 :: dim + 1]
         return diagonal * horizon / [(span.width / 2) ** 2 for span in self.box]
+
+    def _on_sides(self, y: np.ndarray) -> np.ndarray:
+        """The boundary data at the horizon, straight across from these places."""
+        origin = self.equation.frame.origin
+        moved = self.equation.domain.projected(y + origin) - origin
+        return self.equation.boundary(self.study.problem.horizon, moved) if len(moved) else np.zeros(0)
 
     def _probe(self, t: Array, y: Array) -> Array:
         """At the usual u, then with u and each slope nudged. Derivatives would jump where a driver has only a kink."""

@@ -1,72 +1,103 @@
-"""The finest lattice's solution, as a function on the part of the box that the cuts do not disturb."""
+"""A lattice's solution as a function, and the part of the box in which the cuts do not disturb it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from backtilt.errors import InputError
 from backtilt.pde.findings import Quantity, Surface
-from backtilt.pde.grid.equation import Equation, Pointwise
-from backtilt.pde.grid.lattice import Lattice, lagrange, product
-from backtilt.pde.grid.march import History
+from backtilt.pde.grid.equation import Equation, Frame, Pointwise, Straightened
+from backtilt.pde.grid.interpolation import interpolate
+from backtilt.pde.grid.lattice import Lattice
+from backtilt.pde.problem import PDE
 
-_BATCH = 4096
+#: By dimension, the nodes along each axis that a value is read from.
+_NODES = {1: 8, 2: 8, 3: 6}
+_BATCH = 2**14
 
 
+@dataclass(frozen=True, eq=False)
 class GridSurface(Surface):
-    def __init__(self, equation: Equation, lattice: Lattice, history: History, trusted: np.ndarray) -> None:
-        """`trusted` holds the lowest y and the highest."""
-        self._equation, self._lattice, self._history, self._trusted = equation, lattice, history, trusted
+    """The equation's unknown has these `values` at rising `times` and at `nodes` along each axis of its frame.
 
-        def to_z(t: Array, y: Array, slope: Array) -> Array:
-            return jnp.dot(slope, equation.volatility(t, y))
+    It covers a region that is a box or a ball, and otherwise the box whose lowest y and highest are `trusted`.
+    Beyond the nodes it is NaN.
+    """
 
-        self._to_z = Pointwise(to_z, _BATCH)
+    equation: Equation
+    times: np.ndarray
+    nodes: Sequence[np.ndarray]
+    values: np.ndarray
+    trusted: np.ndarray | None = None
 
     def __call__(self, quantity: Quantity, times: np.ndarray, states: np.ndarray) -> np.ndarray:
-        problem, frame = self._equation.problem, self._equation.frame
-        places, slack = frame.place(times, states), 1e-9 * np.ptp(self._trusted, axis=0)
-        outside = ((places < self._trusted[0] - slack) | (places > self._trusted[1] + slack)).any(axis=1)
-        if outside.any():
-            raise InputError("x", self._complaint(times[outside][0], states[outside][0]))
-        rows = self._interpolate(times, places)
-        if quantity == "value":
-            rows[:, 0] = np.where(times < problem.horizon, rows[:, 0], self._equation.data(places))
-        rows = self._equation.to_u(rows)
-        if quantity == "value":
-            return rows[:, 0]
         if quantity == "z":
-            return self._to_z(times, places, rows[:, 1:])
-        return problem.process.gradient_in_x(states, rows[:, 1:] @ frame.inverse)
+            places = self.equation.frame.place(times, states)
+            return self._to_z(times, places, self._rows(times, places)[:, 1:])
+        rows = self.read(times, states)
+        if quantity == "gradient":
+            return rows[:, 1:]
+        if (ended := times >= self.equation.problem.horizon).any():
+            data = self.equation.data(self.equation.frame.place(times[ended], states[ended]))
+            rows[ended, :1] = self.equation.to_u(data[:, None])
+        return rows[:, 0]
 
-    def saved(self) -> dict:
-        raise NotImplementedError
-
-    def _interpolate(self, times: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Cubic in time."""
-        known, rows = self._history.times, np.zeros((len(times), 1 + self._lattice.dim))
-        firsts = np.clip(np.searchsorted(-known, -times) - 2, 0, len(known) - 4)
-        for first in np.unique(firsts):
-            chosen = np.flatnonzero(firsts == first)
-            for batch in np.array_split(chosen, len(chosen) // _BATCH + 1):
-                weights = lagrange(known[first : first + 4], times[batch]).T
-                for weight, u in zip(weights, self._history.values[first : first + 4], strict=True):
-                    rows[batch] += weight[:, None] * self._lattice.interpolate(u, places[batch])
+    def read(self, times: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """u and then ∇u in x, in a row for each point."""
+        frame = self.equation.frame
+        rows = self._rows(times, frame.place(times, states))
+        rows[:, 1:] = self.equation.problem.process.gradient_in_x(states, rows[:, 1:] @ frame.inverse)
         return rows
 
-    def _complaint(self, t: float, state: np.ndarray) -> str:
-        problem, frame = self._equation.problem, self._equation.frame
-        corners = frame.origin + (product(list(self._trusted.T)) + t * frame.velocity) @ frame.basis.T
-        corners = problem.process.position(corners)
-        corners[np.abs(corners) < 1e-12 * np.ptp(corners, axis=0)] = 0
-        box = " × ".join(f"[{x.min():.4g}, {x.max():.4g}]" for x in corners.T)
-        if np.count_nonzero(frame.basis) > problem.dim:
-            box += ", less the corners that the correlation makes unlikely"
-        point = ", ".join(f"{x:.4g}" for x in problem.process.position(state))
-        return (
-            f"({point}) is outside the box that the grid can be trusted in at t = {problem.clock(t):g}: {box}. "
-            "Solve again with x0 nearer to it."
-        )
+    def covers(self, times: np.ndarray, states: np.ndarray) -> np.ndarray:
+        problem = self.equation.problem
+        if problem.region and problem.region.shape:
+            return problem.region.shape.holds(problem.process.position(states))
+        return _between(self.equation.frame.place(times, states), self._ends if self.trusted is None else self.trusted)
+
+    def saved(self) -> dict[str, Any]:
+        """A node y at time t stands for the state origin + basis (y + velocity t); `values` are by time and then by
+        axis. They are u itself or, with a `straightening`, level + (e^{curvature (u − level)} − 1) / curvature."""
+        frame = self.equation.frame
+        return {
+            "kind": "grid",
+            "frame": {"origin": frame.origin, "basis": frame.basis, "velocity": frame.velocity},
+            "times": self.times,
+            "nodes": list(self.nodes),
+            "values": self.values,
+            "straightening": self.equation.straightening,
+            "trusted": self.trusted,
+        }
+
+    @classmethod
+    def restored(cls, problem: PDE, saved: dict[str, Any]) -> Self:
+        frame = Frame(*(saved["frame"][key] for key in ("origin", "basis", "velocity")), crossed=True)
+        bent = saved["straightening"]
+        equation = Straightened(problem, frame, bent["curvature"], bent["level"]) if bent else Equation(problem, frame)
+        return cls(equation, saved["times"], saved["nodes"], saved["values"], saved["trusted"])
+
+    @property
+    def _ends(self) -> np.ndarray:
+        return np.transpose([nodes[[0, -1]] for nodes in self.nodes])
+
+    @cached_property
+    def _to_z(self) -> Pointwise:
+        return Pointwise(lambda t, y, slope: jnp.dot(slope, self.equation.volatility(t, y)), _BATCH)
+
+    def _rows(self, times: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """u and its slopes in y."""
+        points = np.column_stack([times, np.clip(places, *self._ends)])
+        rows = interpolate([self.times, *self.nodes], self.values, points, _NODES[len(self.nodes)])
+        rows[~_between(places, self._ends)] = np.nan
+        return self.equation.to_u(rows)
+
+
+def _between(places: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    slack = 1e-9 * np.ptp(ends, axis=0)
+    return ((places >= ends[0] - slack) & (places <= ends[1] + slack)).all(axis=1)
 
 
 def undisturbed(lattice: Lattice, disturbed: np.ndarray) -> np.ndarray:
