@@ -13,6 +13,7 @@ from backtilt.pde.grid.convergence import limit
 from backtilt.pde.grid.lattice import ORDER, Axis, Lattice, Span
 from backtilt.pde.grid.level import Level
 from backtilt.pde.grid.setting import Setting
+from backtilt.pde.grid.surface import GridSurface
 from backtilt.pde.run import Outpaced, Run, Unfit
 from backtilt.pde.study import Study
 
@@ -44,6 +45,14 @@ def solved(problem, truth, rtol=1e-4):
     return solution
 
 
+def require_same_when_loaded(solution, folder, t, x):
+    solution.save(folder / "saved")
+    loaded = bt.load(folder / "saved", solution.problem)
+    assert np.isfinite(solution.evaluate(t, x).value).any()
+    np.testing.assert_equal(tuple(loaded.evaluate(t, x)), tuple(solution.evaluate(t, x)))
+    np.testing.assert_equal(loaded.z(t, x, extrapolate=True), solution.z(t, x, extrapolate=True))
+
+
 def study_of(problem):
     return Study(problem, Run(Tolerance(1e-6, 0.0, given=True), 100.0, 0))
 
@@ -68,9 +77,33 @@ def test_the_surface_is_right_between_nodes_and_steps(option):
     assert option.value(1.0, [103.5]) == pytest.approx(0.5)
 
 
-def test_the_surface_names_its_box_and_does_not_extrapolate(option):
-    with pytest.raises(bt.InputError, match=r"\(5000\) is outside the box .* at t = 0.5: \[\d.*, \d.*\]"):
-        option.value(0.5, [5000.0])
+def test_the_surface_marks_what_it_does_not_cover(option):
+    points = [[100.0], [5000.0]]
+    assert option.inside(0.5, points).tolist() == [True, False]
+    with pytest.warns(RuntimeWarning, match="1 of 2 points"):
+        assert np.isnan(option.value(0.5, points)).tolist() == [False, True]
+    assert np.isnan(option.value(0.5, points[1], extrapolate=True))
+
+
+def test_a_saved_surface_gives_the_same_numbers(option, tmp_path):
+    require_same_when_loaded(option, tmp_path, np.linspace(0, 1, 9), np.geomspace(20, 900, 9)[:, None])
+
+
+@pytest.mark.parametrize("straightening", [None, {"curvature": -0.5, "level": 1.0}])
+def test_the_saved_format_keeps_its_meaning(straightening):
+    """Made by hand, for u = 1 + t + x₀ x₁, in a frame that is sheared and moves."""
+    times, nodes = np.linspace(0, 1, 41), [np.sinh(np.linspace(-1, 1, 31)), np.linspace(-1, 1, 25)]
+    frame = {"origin": np.array([0.1, 0.2]), "basis": np.array([[1, 0.5], [0, 2]]), "velocity": np.array([0.25, 0])}
+    t, first, second = np.meshgrid(times, *nodes, indexing="ij")
+    u = 1 + t + (0.1 + first + 0.25 * t + 0.5 * second) * (0.2 + 2 * second)
+    saved = {"kind": "grid", "frame": frame, "times": times, "nodes": nodes, "straightening": straightening}
+    saved |= {"values": 1 - 2 * np.expm1((1 - u) / 2) if straightening else u, "trusted": np.outer([-1, 1], [0.5, 0.5])}
+    surface = GridSurface.restored(bt.PDE(bt.Brownian([0.1, 0.2], 3.0), 1.0, terminal=lambda x: 2 + x.prod()), saved)
+    t, x = np.array([0.31, 0.77]), np.array([[0.4, -0.3], [1.1, 0.5]])
+    assert surface("value", t, x) == pytest.approx(1 + t + x.prod(axis=1), abs=1e-6)
+    assert surface("gradient", t, x) == pytest.approx(x[:, ::-1], abs=1e-6)
+    assert surface("z", t, x) == pytest.approx(3 * x[:, ::-1], abs=1e-5)
+    assert surface.covers(t, x).tolist() == [True, False]
 
 
 def test_a_kink_costs_no_order():
@@ -88,14 +121,19 @@ def test_a_kink_costs_no_order():
 @pytest.mark.parametrize("order", [0.5, 1, 2, 4, 6])
 @pytest.mark.parametrize("ratio", [4 / 3, 2])
 def test_the_error_covers_a_sequence_of_any_order(order, ratio):
-    found = limit(1 + 0.1 * ratio ** (-order * np.arange(4.0)), ratio, 0.0, smooth=True)
+    found = limit(1 + 0.1 * ratio ** (-order * np.arange(4.0)), ratio, 0.0)
     assert abs(found.value - 1) <= found.error < math.inf
     assert order < ORDER or found.value == pytest.approx(1, abs=1e-14)
 
 
 @pytest.mark.parametrize("values", [[0, 1, 2, 3], [0, 1, 1.001, 1.003], [0, 1, 0, 1], [0, 1, 2, math.nan]])
 def test_a_sequence_that_does_not_settle_has_no_limit(values):
-    assert limit(np.array(values, float), 2, 0.0, smooth=True).error == math.inf
+    assert limit(np.array(values, float), 2, 0.0).error == math.inf
+
+
+def test_a_slow_error_that_a_fast_one_cancels_is_covered_where_it_is_expected():
+    errors = np.array([-35, 0.71, -4.2, -4.21])  # as at the corner of two sides with correlation 0.9
+    assert limit(errors, 1.5, 0.0).error < abs(errors[-1]) < limit(errors, 1.5, 0.0, fastest=2).error
 
 
 def test_a_square_root_process_that_reaches_zero():

@@ -21,12 +21,13 @@ class Limit:
     order: float
 
 
-def limit(values: np.ndarray, ratio: float, noise: float, *, smooth: bool) -> Limit:
+def limit(values: np.ndarray, ratio: float, noise: float, *, fastest: float = ORDER) -> Limit:
     """From values that are each on cells `ratio` times smaller.
 
-    Changes below `noise` have other causes, and say nothing of the order. Unless the equation is `smooth`, an order
-    above 1 is taken for chance.
+    Changes below `noise` have other causes, and say nothing of the order. Where an error of the lower order
+    `fastest` is expected, a higher order is taken for chance.
     """
+    smooth = fastest >= 2
     changes, last = np.diff(values), float(values[-1])
     if not np.isfinite(changes[-3:]).all():
         return Limit(last, math.inf, 0)
@@ -37,11 +38,12 @@ def limit(values: np.ndarray, ratio: float, noise: float, *, smooth: bool) -> Li
     order_of = lambda earlier, later: (math.log(earlier or 1e-300) - math.log(later or 1e-300)) / math.log(ratio)
     orders = order_of(first, second), order_of(second, max(third - noise, 0))
     steady = abs(np.sign(changes[-3:]).sum()) == 3
-    if smooth and (order := min(*orders, ORDER)) >= 2:
-        if steady and all(abs(seen - ORDER) < 1.5 for seen in orders):
+    if smooth and (order := min(*orders, fastest)) >= 2:
+        if fastest == ORDER and steady and all(abs(seen - ORDER) < 1.5 for seen in orders):
             last += float(changes[-1]) / (ratio**ORDER - 1)
         # One change can be small by chance, and a slower error can hide behind a faster one.
-        return Limit(last, 2 * max(third, second / ratio**order) * max(1, 1 / (ratio**2 - 1)), order)
+        size = max(third, second / ratio**order, 0 if fastest == ORDER else first / ratio ** (2 * fastest))
+        return Limit(last, 2 * size * max(1, 1 / (ratio**2 - 1)), order)
     order = max(order_of(first + second, second + third), order_of(sizes[0] + first, second + third) / 2)
     if steady:
         order = min(order, orders[1])

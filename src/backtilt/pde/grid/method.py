@@ -57,8 +57,9 @@ def _climb(ladder: Ladder) -> None:
             publish_breakdown(setting, breakdown)
             ladder.start_again(back=0)
             breakdowns += 1
-            steered = setting.study.structure.degree_in_z  # then a front that is too steep can look like a blow-up
-            if breakdowns == _MAX_BREAKDOWNS and breakdown.grew and run.estimate and not steered:
+            # A front that is too steep can look like a blow-up, and so can a singular side.
+            excused = setting.study.structure.degree_in_z or setting.singular
+            if breakdowns == _MAX_BREAKDOWNS and breakdown.grew and run.estimate and not excused:
                 raise Unsolvable(run.estimate.reason) from None  # a verdict on the problem, so auto tries nothing else
             run.expect(_RESTART_SECONDS * (lattice.dim == 3))
             continue

@@ -8,7 +8,7 @@ from jax import Array
 
 from backtilt.pde.grid.equation import Equation, Pointwise, Straightened
 from backtilt.pde.grid.landmarks import breaks, with_edges
-from backtilt.pde.grid.lattice import product
+from backtilt.pde.grid.lattice import ORDER, product
 from backtilt.pde.grid.reach import explore
 from backtilt.pde.grid.sample import Sample
 from backtilt.pde.study import Study
@@ -63,11 +63,21 @@ class Setting:
         self.probes = Pointwise(self._probe, 2**13) if varies else None
 
     @property
-    def smooth(self) -> bool:
-        """Whether nothing in the equation is known to hold the order of accuracy down to 1."""
+    def singular(self) -> bool:
+        return any(span.singular for span in self.box)
+
+    @property
+    def fastest(self) -> int:
+        """The highest order of accuracy that the equation and the box are not known to rule out.
+
+        u is singular where two sides meet, and more so if their noises are correlated.
+        """
         structure = self.study.structure
-        jumps = (structure.driver.jumps | structure.process.jumps) - {"t"}
-        return not jumps and not any(span.singular for span in self.box)
+        if (structure.driver.jumps | structure.process.jumps) - {"t"} or self.singular:
+            return 1
+        if sum("side" in span.edges for span in self.box) > 1:
+            return 2 if self.equation.frame.crossed else 4
+        return ORDER
 
     @property
     def size(self) -> float:

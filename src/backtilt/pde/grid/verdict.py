@@ -54,7 +54,7 @@ class Verdict:
         self._coarser = coarser
         self._ladder, self._checks, setting, finest = ladder, checks, ladder.setting, ladder.rungs[-1]
         self._setting, per_length = setting, np.array([1, *(4 / span.width for span in setting.box)])
-        self._smooth = setting.smooth and finest.level.smooth
+        self._fastest = setting.fastest if finest.level.smooth else 1
         rounding = setting.pilot.rounding(np.float64, setting.size, finest.result.evaluations) * per_length
         sampling = 3 * max(rung.level.noise(rung.result) for rung in ladder.rungs[-2:]) * per_length
         # The check's change can be small by chance, so what one step is allowed always counts.
@@ -62,7 +62,7 @@ class Verdict:
         self._noise = time_step + checks.box.point + checks.horizon.point + rounding + sampling
         rows = np.transpose([rung.result.answer for rung in ladder.rungs])
         self.found, *self._slopes = (
-            limit(row, ladder.ratio, noise, smooth=self._smooth) for row, noise in zip(rows, self._noise, strict=True)
+            limit(row, ladder.ratio, noise, fastest=self._fastest) for row, noise in zip(rows, self._noise, strict=True)
         )
         self._unresolved = any(rung.level.spiked for rung in ladder.rungs[-3:])
         box, horizon = float(checks.box.point[0]), float(checks.horizon.point[0])
@@ -125,7 +125,7 @@ class Verdict:
             time_step, box, horizon = (float(gap.region[k]) for gap in (checks.time_step, checks.box, checks.horizon))
             rounding = self._parts.rounding * (sizes[k] / (sizes[0] or 1) if k else 1)
             parts = Parts(time_step=time_step + ladder.care * sizes[k], cut_off=box + horizon, rounding=rounding)
-            found = limit(np.cumsum([0, *changes[k]]), ladder.ratio, parts.total, smooth=self._smooth)
+            found = limit(np.cumsum([0, *changes[k]]), ladder.ratio, parts.total, fastest=self._fastest)
             parts += Parts(space_step=found.error)
             if k == 0:
                 self._accounts.append(Account(parts, box, horizon, allowed, found.order, self._coarseness.region[0]))
@@ -187,7 +187,12 @@ class Verdict:
 def publish_breakdown(setting: Setting, breakdown: Breakdown) -> None:
     problem = setting.study.problem
     when = "on the way to a steady state" if problem.steady else f"near t = {problem.clock(breakdown.time):.3g}"
-    if breakdown.grew:
+    if breakdown.grew and setting.singular:
+        reason = (
+            f"the grid's solution runs away {when}, perhaps from a side on which the noise vanishes or the drift is "
+            "infinite. Move that side inward, or use another method."
+        )
+    elif breakdown.grew:
         reason = f"the solution appears to blow up {when}. Check the driver's sign, or shorten the horizon."
     else:
         reason = (
