@@ -41,7 +41,9 @@ class Survey:
 
     @property
     def _left(self) -> float:
-        return max(float(self.ladder.left.mean), self.scout.cut.weight) if self.scout.cut else 0.0
+        """The weight at the cut: what was expected, unless more than a stray path or two say otherwise."""
+        left = self.ladder.left
+        return max(float(left.mean - 1.5 * left.error), self.scout.cut.weight) if self.scout.cut else 0.0
 
     @property
     def cut_off(self) -> float:
@@ -98,7 +100,7 @@ class Survey:
             return Doubt.CUT
         if ladder.step.diverging and parts.time_step > 0.3 * matters:
             return Doubt.STEP
-        return ladder.reach.doubt(self.value, matters, ladder.base.count, (ladder.base, ladder.correction))
+        return ladder.reach.doubt(self.value, matters, ladder.base.count, ladder.tails)
 
     @property
     def estimate(self) -> Estimate:
