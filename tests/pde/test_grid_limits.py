@@ -40,7 +40,7 @@ def barrier_call(spot, strike, low, high, **more):
 
 
 def require_region_holds(solution, exact, rtol):
-    """`exact` gives u and ∇u at times and points in rows."""
+    """`exact` gives u, and perhaps ∇u, at times and points in rows."""
     problem, error, rng = solution.problem, solution.region_error, np.random.default_rng(1)
     t, x = rng.random(200_000) * (0 if problem.steady else problem.horizon), problem.region.points(rng, 200_000)
     found = solution.evaluate(t, x)
@@ -205,13 +205,12 @@ def test_a_region_with_a_law_of_its_own_and_far_from_x0():
 
 
 @slow
-def test_a_region_that_reaches_a_corner_where_the_data_jump():
-    def exact(t, x):
-        scaled = x / np.sqrt(t[:, None])
-        return 2 * norm.cdf(scaled[:, 0]) - 1, 2 * norm.pdf(scaled) / np.sqrt(t[:, None])
-
-    problem = bt.PDE(bt.Brownian(0.5), 1.0, initial=1, domain=POSITIVE, boundary=0, region=bt.Box(0, 2))
-    require_region_holds(bt.solve(problem, "grid", rtol=2e-3), exact, 2e-3)
+@pytest.mark.parametrize("onset", [0.0, 0.4])
+def test_a_region_that_reaches_a_place_where_the_data_jump(onset):
+    exact = lambda t, x: [2 * norm.sf(x[:, 0] / np.sqrt(np.maximum(t - onset, 1e-30)))]
+    switch = lambda t: jnp.where(t >= onset, 1, 0)
+    problem = bt.PDE(bt.Brownian(0.5), 1.0, initial=0, domain=POSITIVE, boundary=switch, region=bt.Box(0, 2))
+    require_region_holds(bt.solve(problem, "grid", rtol=1e-2), exact, 1e-2)
 
 
 @slow

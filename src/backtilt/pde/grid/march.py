@@ -14,7 +14,7 @@ from backtilt.pde.grid.sides import Sides
 #: Results of 1, 2, 3 and 4 first-order steps give a fourth-order one, and its distance from the third-order one.
 _FOURTH = lagrange(1 / np.arange(1, 5), np.zeros(()))
 _ERROR = _FOURTH - np.append(0, lagrange(1 / np.arange(2, 5), np.zeros(())))
-_SHORTEST = 1e-13  # of the horizon
+_SHORTEST, _BRIEF = 1e-13, 1e-6  # of the horizon
 
 
 class Breakdown(Exception):
@@ -42,7 +42,10 @@ class Pace:
 
 @dataclass(frozen=True)
 class History:
-    """u on the lattice at rising `times`, the first of which is 0; and how often its rate was evaluated."""
+    """u on the lattice at rising `times`, the first of which is 0; and how often its rate was evaluated.
+
+    A time that comes twice is a break, across which u is not to be interpolated.
+    """
 
     times: np.ndarray
     values: np.ndarray
@@ -63,10 +66,12 @@ def march(
     u = sides.imposed(u, horizon)
     t, proposed, evaluations, start = horizon, horizon / pace.steps / 16, 0, np.abs(u).max()
     times, values = ([t], [u]) if pace.density else ([], [])
+    piecewise, top = bool(pace.density and (sides.timed or operator.equation.problem.region)), horizon
     while t > 0:
         heed(evaluations)
         stop = pace.breaks[np.searchsorted(pace.breaks, t) - 1]
-        count = math.ceil((t - stop) / min(proposed, horizon / pace.steps))
+        longest = max((top - stop) / (3 * pace.density), _BRIEF * horizon) if piecewise else horizon
+        count = math.ceil((t - stop) / min(proposed, horizon / pace.steps, longest))
         length = (t - stop) / count
         u, rates = sides.course(u, t, length)
         course = None if rates is None else (rates, np.float64(t), np.float64(length))
@@ -88,7 +93,9 @@ def march(
             error = math.inf
         if error <= 1:
             t, u = (stop if count == 1 else t - length), after
-            if t == 0 or (times and (times[-1] - t) * pace.density >= min(0.3 * (horizon - t), horizon / 32)):
+            if piecewise and t == stop > 0:
+                times, values, top = [*times, t, t], [*values, u, u], t
+            elif t == 0 or (times and (times[-1] - t) * pace.density >= min(0.3 * (top - t), horizon / 32)):
                 times.append(t)
                 values.append(u)
             proposed = max(length * min(0.85 / (error + 1e-9) ** 0.25, 3), proposed * (count == 1))

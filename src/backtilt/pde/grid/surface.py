@@ -24,7 +24,7 @@ class GridSurface(Surface):
     """The equation's unknown has these `values` at rising `times` and at `nodes` along each axis of its frame.
 
     It covers a region that is a box or a ball, and otherwise the box whose lowest y and highest are `trusted`.
-    Beyond the nodes it is NaN.
+    Beyond the nodes it is NaN. A time that comes twice parts two stretches, each of which is interpolated by itself.
     """
 
     equation: Equation
@@ -90,7 +90,11 @@ class GridSurface(Surface):
     def _rows(self, times: np.ndarray, places: np.ndarray) -> np.ndarray:
         """u and its slopes in y."""
         points = np.column_stack([times, np.clip(places, *self._ends)])
-        rows = interpolate([self.times, *self.nodes], self.values, points, _NODES[len(self.nodes)])
+        cuts, rows = np.flatnonzero(np.diff(self.times) == 0) + 1, np.empty(points.shape)
+        stretches = np.searchsorted(self.times[cuts], times, side="right")
+        for k, (known, values) in enumerate(zip(np.split(self.times, cuts), np.split(self.values, cuts), strict=True)):
+            chosen = stretches == k
+            rows[chosen] = interpolate([known, *self.nodes], values, points[chosen], _NODES[len(self.nodes)])
         rows[~_between(places, self._ends)] = np.nan
         return self.equation.to_u(rows)
 
