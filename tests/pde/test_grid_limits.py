@@ -61,6 +61,7 @@ def test_a_call_that_is_knocked_out_in_the_money():
     solution = solved(*barrier_call(100.0, 95, 0, 130), rtol=1e-5)
     assert solution.value(0.0, [[120.0], [130.0]]) == pytest.approx([barrier_call(120.0, 95, 0, 130)[1], 0], abs=1e-5)
     assert not solution.inside(0.0, [131.0])
+    assert solution.estimate_at(0.5, [130.0]).value == 0
 
 
 def test_the_mean_exit_time_from_an_interval(tmp_path):

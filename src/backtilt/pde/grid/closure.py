@@ -6,6 +6,7 @@ share on every lattice. Arrays here run inward from the side, along their first 
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -41,11 +42,13 @@ def _parts() -> tuple[np.ndarray, np.ndarray]:
     """Each node's part under the differences, and how much more its part is in the interpolant's integral."""
     size = 6 * _NEAR
     stencil = Axis(Span((0.0, 1.0), 1e9, ("side", "side")), size - 1).stencils[1]
-    matrix = sum(weights[:, None] * np.eye(size, k=offset - ARM) for offset, weights in enumerate(stencil))
+    matrix: Any = sum(weights[:, None] * np.eye(size, k=offset - ARM) for offset, weights in enumerate(stencil))
     parts = np.append(0, np.linalg.solve(matrix[1:-1, 1:-1].T, np.eye(size - 2)[size // 2]))
     parts *= 2 * _NEAR / parts[2 * _NEAR]
     places, weights = np.polynomial.legendre.leggauss(ARM + 1)
     places, units = (places + 1) / 2, np.vstack([_BEYOND @ np.eye(ORDER, size), np.eye(size)])
     windows = lagrange(np.arange(ORDER) - GHOSTS, places)
-    integrals = sum(weights / 2 * (cell + places) @ windows @ units[cell : cell + ORDER] for cell in range(2 * _NEAR))
+    integrals: Any = sum(
+        weights / 2 * (cell + places) @ windows @ units[cell : cell + ORDER] for cell in range(2 * _NEAR)
+    )
     return parts[:_NEAR], integrals[:_NEAR] - parts[:_NEAR]

@@ -74,7 +74,7 @@ class GridSurface(Surface):
 
     @classmethod
     def restored(cls, problem: PDE, saved: dict[str, Any]) -> Self:
-        frame = Frame(*(saved["frame"][key] for key in ("origin", "basis", "velocity")), crossed=True)
+        frame = Frame(saved["frame"]["origin"], saved["frame"]["basis"], saved["frame"]["velocity"], crossed=True)
         bent = saved["straightening"]
         equation = Straightened(problem, frame, bent["curvature"], bent["level"]) if bent else Equation(problem, frame)
         return cls(equation, saved["times"], saved["nodes"], saved["values"], saved["trusted"])
