@@ -150,7 +150,7 @@ class Solution(Findings):
             return estimate_by(moved, choose("hopf"), settings, progress)
         if begins == problem.horizon:
             return Estimate.exact(float(Program(problem.g)(problem.state(point))))
-        if problem.domain and Program(problem.domain.level)(point) == 0:
+        if problem.domain and float(Program(problem.domain.level)(point)) == 0:
             return Estimate.exact(float(Program(problem.b)(begins, problem.state(point))))
         method: Any = choose(self.method)
         if self.method.startswith("deep"):
