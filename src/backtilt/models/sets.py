@@ -36,6 +36,7 @@ class Ball(Set):
 
     def level(self, x: Array) -> Array:
         offset = x - like(self.center, x)
+        offset += jnp.finfo(x.dtype).eps ** 2 * self.radius  # so that it has a slope at the centre too
         return jnp.sqrt(offset @ offset + jnp.finfo(x.dtype).tiny) - self.radius
 
     @property

@@ -46,8 +46,8 @@ class Bridge(NamedTuple):
 
         On average the chance of staying is the same. But a coarse step then leaves when the fine ones in it do.
         """
-        shares, along = times / times[-1], sums @ self.normal * jax.lax.rsqrt(times[-1])
-        depths = jnp.append(self.first, self.first + shares * (self.last - self.first + along[-1]) - along)
+        shares, along = (times / times[-1]).at[-1].set(1), sums @ self.normal * jax.lax.rsqrt(times[-1])
+        depths = jnp.append(self.first, (1 - shares) * self.first + shares * (self.last + along[-1]) - along)
         parts = _hazard(depths[:-1] / jnp.diff(shares, prepend=0), depths[1:])
         return jnp.where(self.last > 0, self.hazard - _hazard(self.first, self.last) + parts.sum(), self.hazard)
 

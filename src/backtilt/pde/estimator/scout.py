@@ -183,7 +183,8 @@ class Scout:
         if not self.structure.polynomial and self.steepness.ambush:
             return math.inf
         if self._c:
-            return max((self._weight_beyond(value, site, ends, paths) for site in self._sites), default=0.0)
+            beyond = lambda site: self._past(site, extremes) if self.pilot.edges else self._farther(site, ends, paths)
+            return max((self._weight_of(beyond(site), value, site) for site in self._sites), default=0.0)
         return max((self._payoff_beyond(site, extremes) for site in self._sites), default=0.0)
 
     def _payoff_beyond(self, site: Site, extremes: tuple[float, float]) -> float:
@@ -192,13 +193,21 @@ class Scout:
         excess = np.maximum(np.abs(site.values - (seen.min() + seen.max()) / 2) - 1.5 * np.ptp(seen), 0)
         return float(np.mean(excess * np.exp(site.log_ratios) * (site.progress > 2.5)))
 
-    def _weight_beyond(self, value: float, site: Site, ends: np.ndarray, paths: int) -> float:
-        """From the share of E e^{c·payoff} that lies past where steered paths end, toward the site."""
+    def _past(self, site: Site, extremes: tuple[float, float]) -> np.ndarray:
+        """Which of a site's paths do better than any steered one. Where a stopped path ends says nothing."""
+        seen = self._c * np.array(extremes)
+        return self._c * site.values > seen.max() + np.ptp(seen) / 4
+
+    def _farther(self, site: Site, ends: np.ndarray, paths: int) -> np.ndarray:
+        """Which of a site's paths end past where steered ones do."""
         centre = ends.mean(axis=0)
         direction = (site.ends.mean(axis=0) - centre) / self.pilot.scale**2
         # `ends` is one batch, whose farthest is at about three standard deviations; all the paths reach farther.
         reach = np.max((ends - centre) @ direction) * math.sqrt(2 * math.log(paths)) / 2.8
-        outside = (site.ends - centre) @ direction > reach
+        return (site.ends - centre) @ direction > reach
+
+    def _weight_of(self, outside: np.ndarray, value: float, site: Site) -> float:
+        """How far the answer moves for the share of E e^{c·payoff} that is on these paths."""
         mass = np.sum(np.exp(self._c * (site.values - value) + site.log_ratios)[outside]) / len(outside)
         # For any other driver than the exact one this is rough, so it counts only if it outweighs all the rest.
         return float(np.log1p(mass) / abs(self._c)) if self.tilt or mass > 10 else 0.0
