@@ -95,7 +95,14 @@ def test_an_interruption_prints_what_is_known(solver, estimate, code):
 def test_options_reach_the_solver(solver):
     run("solve", "hjb")
     assert solver.method == "auto"
-    assert solver.options == {"rtol": None, "atol": None, "time_limit": 180, "seed": 0, "progress": None}
+    assert solver.options == {
+        "rtol": None,
+        "atol": None,
+        "time_limit": 180,
+        "seed": 0,
+        "progress": None,
+        "resume": None,
+    }
     run("solve", "hjb", "--method=deep", "--rtol=0.1", "--atol=0.2", "--time-limit=3", "--seed=4")
     assert solver.method == "deep"
     assert solver.options == {"rtol": 0.1, "atol": 0.2, "time_limit": 3, "seed": 4, "progress": None}
@@ -157,6 +164,7 @@ def test_examples_are_listed_and_print_as_files_that_load(tmp_path):
     names = [line.split()[0] for line in run("examples").stdout.partition("\n\n")[0].splitlines()]
     assert names == [
         "allen-cahn",
+        "barrier-option",
         "basket-option",
         "basket-put",
         "control",

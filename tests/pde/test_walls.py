@@ -44,7 +44,7 @@ def test_the_depth_below_a_level_set_does_not_depend_on_how_it_is_written():
 @pytest.mark.parametrize("domain", [bt.Ball(1.0), bt.LevelSet(lambda x: x @ x - 1)])
 def test_a_short_step_from_where_the_level_is_flat_stays_inside(domain):
     found, sums = crossings(bt.Brownian(np.zeros(3)), domain, 0.01, 500, np.float32)
-    given = jax.vmap(lambda bridge, sums: bridge.given(sums, np.float32([1, 2, 3]) / 300))(
+    given = jax.vmap(lambda bridge, sums: bridge.given(sums, jnp.float32([1, 2, 3]) / 300))(
         found.bridge, np.float32(sums)
     )
     assert np.abs(given).max() < 1e-6

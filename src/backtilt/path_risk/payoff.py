@@ -91,6 +91,7 @@ def undiscounted(problem: PDE) -> PDE:
     nothing = lambda state: jnp.zeros((), state.dtype)
     growth = lambda t, state: jax.grad(driver, 2)(t, state, nothing(state))
     costless, wider = problem.driver.is_zero, process
+    factor: Callable[[Any, Array], Any]
     if any(term.varies for term in structure.driver.terms if term.u):
         wider, factor = _accruing(process, growth), lambda t, state: jnp.exp(state[-1])
     else:

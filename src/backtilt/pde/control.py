@@ -157,8 +157,8 @@ class Control:
 
     @cached_property
     def _costs(self) -> Program:
-        nothing = np.zeros(self._problem.process.noises)
-        return Program(jax.vmap(lambda t, state: self._driver(t, state, 0 * t, nothing)))
+        noises = self._problem.process.noises
+        return Program(jax.vmap(lambda t, state: self._driver(t, state, 0 * t, jnp.zeros(noises))))
 
     def extra_drift(self, t: Any, x: Any) -> np.ndarray:
         """What is added to μ, in x's units. It is NaN where the solution was not learned."""

@@ -84,8 +84,8 @@ class PDE:
         for function in (self.data, self.discount, self.driver, self.boundary):
             function.require_scalar()
         self.domain = _checked_domain(domain, boundary, process.dim)
-        self.wall = self.domain and wall_of(self.domain, process)
-        self._level = self.domain and Program(jax.vmap(self.domain.level))
+        self.wall = wall_of(self.domain, process) if self.domain else None
+        self._level = Program(jax.vmap(self.domain.level)) if self.domain else None
         self._require_inside("x0", process.x0)
         if self.steady and self.domain is None and self.discount.is_zero and not self.driver.takes("u"):
             raise InputError("horizon", "inf needs a domain or a positive discount, or nothing ends the sum.")

@@ -1,6 +1,6 @@
 """Findings as plain data for an archive, and back."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -52,7 +52,7 @@ def unpack(saved: dict[str, Any], problem: Problem) -> tuple[Findings, Settings]
 
 
 def _estimate(saved: dict[str, Any]) -> Estimate:
-    return Estimate(**saved | {"parts": saved["parts"] and Parts(**saved["parts"])})
+    return replace(Estimate(**saved), parts=saved["parts"] and Parts(**saved["parts"]))
 
 
 def _surface(saved: dict[str, Any], problem: Problem, settings: Settings) -> Surface:

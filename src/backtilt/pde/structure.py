@@ -119,7 +119,7 @@ def analyse(problem: PDE) -> Structure:
         and max(term.z for term in driver.terms) == 2
         and not any(term.varies for term in driver.terms if term.z == 2)
     )
-    boundary = problem.wall and trace(problem.b, t=t, x=x)
+    boundary = trace(problem.b, t=t, x=x) if problem.wall else None
     if problem.wall and trace(problem.wall.levels, x=x).jumps:
         raise InputError(
             "inside",

@@ -82,9 +82,9 @@ class Wall(ABC):
         """The volatility of each level."""
 
     def _depths(self, state: Array, volatility: Volatility, root: Array) -> tuple[Array, Array]:
-        """Below each face, in standard deviations of a step, and in levels. With no noise across, it is far."""
-        levels = self.levels(state)
-        return jnp.clip(-levels / (root * self.slopes(state, volatility)), -_DEEPEST, _DEEPEST), jnp.abs(levels)
+        """Below each face, in standard deviations of a step: as the level's slope tells it, and more closely."""
+        depths = -self.levels(state) / (root * self.slopes(state, volatility))
+        return depths, depths
 
     @abstractmethod
     def onto(self, state: Array, face: Array, volatility: Volatility, farthest: Array) -> Array:
@@ -99,12 +99,11 @@ class Wall(ABC):
     ) -> Crossing:
         """Unless it is to `land` on the boundary, the exit's state is only near it."""
         root, tiny = jnp.sqrt(step), math.sqrt(jnp.finfo(before.dtype).tiny)
-        (a, b), (near, far) = jax.vmap(lambda end: self._depths(end, volatility, root))(jnp.stack([before, after]))
-        a = jnp.maximum(a, 0)
-        hazard, straight = _hazard(a, b).sum(), a / (a + jnp.abs(b) + tiny)
+        (near, far), depths = jax.vmap(lambda end: self._depths(end, volatility, root))(jnp.stack([before, after]))
+        a, b = jnp.clip(depths[0], 0, _DEEPEST), jnp.clip(depths[1], -_DEEPEST, _DEEPEST)
+        hazard, straight = _hazard(a, b).sum(), jnp.abs(near) / (jnp.abs(near) + jnp.abs(far) + tiny)
         face = jnp.argmin(jnp.where(b > 0, a * b, straight - 1))  # the first passed, or else the likeliest
         noiseless = jnp.maximum(a, jnp.abs(b)) >= _DEEPEST  # or flat, as at the middle of a ball
-        straight = jnp.where(noiseless, near / (near + far + tiny), straight)
         pick = lambda part: part[0] if a.size == 1 else jnp.sum(jnp.where(jnp.arange(part.size) == face, part, 0))
         a, b, straight, noiseless = map(pick, (a, b, straight, noiseless))
         share = a * math.sqrt(math.pi / 2) * erfcx((a + jnp.abs(b)) * math.sqrt(0.5))
@@ -175,13 +174,13 @@ class Curved(Wall):
         level, gradient = jax.value_and_grad(self._level)(guarded(state))
         z, tiny = volatility.to_z(gradient), jnp.finfo(state.dtype).tiny
         slope = jnp.sqrt(z @ z + tiny)
-        depth = jnp.clip(-level / (root * slope), -_DEEPEST, _DEEPEST)
+        depth = -level[None] / (root * slope)
         if not isinstance(self._domain, LevelSet):
-            return depth[None], jnp.abs(level)[None]
-        reach = jnp.where(depth < 0, -1, 1) * jnp.clip(jnp.abs(depth), 0.3, 3)
+            return depth, depth
+        reach = jnp.where(level > 0, -1, 1) * jnp.clip(jnp.abs(depth[0]), 0.3, 3)
         ahead = self._level(state + volatility.apply(z) * (reach * root / slope))
         bend = jnp.clip(jnp.nan_to_num(((ahead - level) / (root * slope) - reach) / reach**2), -_DEEPEST, _DEEPEST)
-        return 2 * depth[None] / (1 + jnp.sqrt(jnp.maximum(1 + 4 * bend * depth, 0.25))), jnp.abs(level)[None]
+        return depth, 2 * depth / (1 + jnp.sqrt(jnp.maximum(1 + 4 * bend * jnp.clip(depth, -_DEEPEST, _DEEPEST), 0.25)))
 
     def _cuts(self, state: Array) -> Array | bool:
         return isinstance(self._domain, LevelSet) and self._level(state) > 0  # a step may pass right over a thin wall

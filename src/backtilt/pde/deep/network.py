@@ -237,7 +237,7 @@ class Network:
         value = out[0]
         if frame.near is not None:
             sizes, pulls = (p["to_walls"][0] + hidden @ p["to_walls"][1:] / 4).reshape(2, 2)
-            value = value + sizes @ (walls - np.float32([1, 0.5]))
+            value = value + sizes @ (walls - np.array([1, 0.5], np.float32))
             slope = slope + pull(sizes + pulls)[0] * frame.scale
         diagonal = 2 * (out[5] * squares[0] + out[6] * squares[1]) + out[7] * g_slope + out[8] * leaders
         bent = spread if frame.bending is None else spread * frame.bending
