@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from backtilt.errors import ClusterError as ClusterError
     from backtilt.errors import InputError as InputError
     from backtilt.estimate import Estimate as Estimate
     from backtilt.files.problems import read_problem as read_problem
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from backtilt.models.steady import Potential as Potential
     from backtilt.models.steady import SteadyState as SteadyState
     from backtilt.pde.classic import DeepClassic as DeepClassic
+    from backtilt.pde.cluster import distribute as distribute
     from backtilt.pde.compare import Comparison as Comparison
     from backtilt.pde.compare import compare as compare
     from backtilt.pde.deep import Deep as Deep
@@ -80,7 +82,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `backtilt --help` and code that needs no network never import JAX.
 _NAMES = {
-    "errors": "InputError",
+    "errors": "ClusterError InputError",
     "estimate": "Estimate",
     "files.problems": "read_problem",
     "files.saved": "load",
@@ -92,6 +94,7 @@ _NAMES = {
     "models.sets": "Ball Box LevelSet",
     "models.steady": "Potential SteadyState",
     "pde.classic": "DeepClassic",
+    "pde.cluster": "distribute",
     "pde.compare": "Comparison compare",
     "pde.deep": "Deep",
     "pde.hamilton_jacobi": "HamiltonJacobi",

@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +35,32 @@ def require_room(path: Path) -> None:
             ) from None
 
 
-def write(path: Path, data: dict[str, Any]) -> None:
-    """The file appears whole or not at all."""
-    require_room(path)
+def split(data: Any, describe: Callable[[Any], Any] | None = None) -> tuple[str, dict[str, np.ndarray]]:
+    """As JSON, and the arrays that it names. `describe` gives plain data for any other object."""
     arrays: dict[str, np.ndarray] = {}
 
-    def named(value: np.ndarray | np.generic) -> Any:
+    def named(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
+        if describe and not hasattr(value, "__array__"):
+            return describe(value)
         arrays[name := str(len(arrays))] = np.array(value, order="C")  # safetensors scrambles any other order
         return {"$array": name}
 
-    contents = json.dumps(data, default=named)
+    return json.dumps(data, default=named), arrays
+
+
+def joined(contents: str, arrays: Mapping[str, np.ndarray], revive: Callable[[dict[str, Any]], Any] = dict) -> Any:
+    """Undoes `split`."""
+    return json.loads(
+        contents, object_hook=lambda entry: arrays[entry["$array"]] if "$array" in entry else revive(entry)
+    )
+
+
+def write(path: Path, data: dict[str, Any]) -> None:
+    """The file appears whole or not at all."""
+    require_room(path)
+    contents, arrays = split(data)
     metadata = {"format": FORMAT, "version": str(VERSION), "contents": contents, "sha256": _digest(contents, arrays)}
     target = path.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
@@ -73,8 +87,7 @@ def read(path: Path) -> dict[str, Any]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if version != str(VERSION) or _digest(metadata["contents"], arrays) != metadata["sha256"]:
             raise InputError(str(path), DAMAGED)
-        restore = lambda entry: arrays[entry["$array"]] if "$array" in entry else entry
-        data: dict[str, Any] = json.loads(metadata["contents"], object_hook=restore)
+        data: dict[str, Any] = joined(metadata["contents"], arrays)
     except (KeyError, TypeError, SafetensorError):
         raise InputError(str(path), DAMAGED) from None
     return data

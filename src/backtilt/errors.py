@@ -15,6 +15,10 @@ class InputError(ValueError):
         return f"{self.key}: {self.problem}"
 
 
+class ClusterError(RuntimeError):
+    """A run that several processes share cannot go on: one of them failed or left, or they have parted ways."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or all of them if none is near."""
     by_lower = {option.lower(): option for option in known}

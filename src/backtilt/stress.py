@@ -67,7 +67,9 @@ def bounds(
     tolerance, asked, seconds = asked_tolerance(rtol, atol), as_quantity(quantity), number("time_limit", time_limit)
     if isinstance(ball, Drift):
         return _around_drift(model, ball, asked, tolerance, seconds, whole("seed", seed, 0), progress)
-    return find_bounds(_baseline(model, tolerance, seconds, seed, progress), asked, _ball(ball), tolerance)
+    return find_bounds(
+        _baseline(model, tolerance, seconds, seed, progress, (asked, ball)), asked, _ball(ball), tolerance
+    )
 
 
 def reverse_stress(
@@ -88,7 +90,7 @@ def reverse_stress(
     `bounds`, with the tolerance applying to the budget.
     """
     tolerance, seconds = asked_tolerance(rtol, atol), number("time_limit", time_limit)
-    baseline = _baseline(model, tolerance, seconds, seed, progress)
+    baseline = _baseline(model, tolerance, seconds, seed, progress, (quantity, ball, value))
     kind = baseline.usual_ball if ball is None else _ball(ball)
     return find_stress(baseline, as_quantity(quantity), kind.sized(0.0), real("value", value), tolerance)
 
@@ -126,13 +128,15 @@ def _is_problem(model: Any) -> bool:
     return isinstance(model, getattr(sys.modules.get("backtilt.pde.problem"), "PDE", ()))
 
 
-def _baseline(model: Any, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> Baseline:
+def _baseline(
+    model: Any, tolerance: Tolerance, seconds: float, seed: int, progress: Report, question: tuple
+) -> Baseline:
     if not _is_problem(model):
         return baseline_of(model, tolerance, seconds, whole("seed", seed, 0))
     from backtilt.path_risk.baseline import PathBaseline
     from backtilt.path_risk.inquiry import Inquiry
 
-    return PathBaseline(Inquiry(model, tolerance, seconds, whole("seed", seed, 0), progress))
+    return PathBaseline(Inquiry(model, tolerance, seconds, whole("seed", seed, 0), progress, repr(question)))
 
 
 def _around_drift(
@@ -148,7 +152,7 @@ def _around_drift(
     alternative = weigh(problem, ball.drift, tolerance, 0.4 * seconds, seed, progress)
     if alternative.budget.high is None:
         raise InputError("drift", f"has a relative entropy that cannot be estimated: {alternative.budget.reason}")
-    baseline = _baseline(problem, tolerance, seconds - (time.perf_counter() - started), seed, progress)
+    baseline = _baseline(problem, tolerance, seconds - (time.perf_counter() - started), seed, progress, ())
     found = find_bounds(baseline, quantity, KL(max(alternative.budget.high, 0)), tolerance)
     assert not isinstance(found, Curve)
     lower, upper = _holding(found.lower, alternative, -1), _holding(found.upper, alternative, 1)

@@ -8,14 +8,15 @@ from backtilt.cli.bound import bound
 from backtilt.cli.compare import compare
 from backtilt.cli.evaluate import evaluate
 from backtilt.cli.examples import examples
+from backtilt.cli.sharing import shareable
 from backtilt.cli.solve import solve
 
 # Plain help starts faster than Rich's, and cannot mistake [parameters] for markup.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(solve)
+app.command()(shareable(solve))
 app.command()(evaluate)
-app.command()(compare)
-app.command()(bound)
+app.command()(shareable(compare))
+app.command()(shareable(bound))
 app.command()(examples)
 
 

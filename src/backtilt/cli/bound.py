@@ -66,6 +66,7 @@ def bound(
     atol: options.Atol = None,
     time_limit: options.TimeLimit = 180.0,
     seed: options.Seed = 0,
+    distribute: options.Distribute = None,
     as_json: options.Json = False,
 ) -> None:
     """Bound a quantity over all models within a budget of the baseline.

@@ -24,6 +24,7 @@ def compare(
     atol: options.Atol = None,
     time_limit: Annotated[float, Option(metavar="SECONDS", help="For each method.")] = 30.0,
     seed: options.Seed = 0,
+    distribute: options.Distribute = None,
     as_json: options.Json = False,
 ) -> None:
     """Solve by every method that fits, and see whether they agree.

@@ -25,6 +25,10 @@ Rtol = Annotated[float | None, Option(metavar="R", help="Relative half-width to 
 Atol = Annotated[float | None, Option(metavar="A", help="Absolute half-width that is enough.")]
 TimeLimit = Annotated[float, Option(metavar="SECONDS", help="Stop then, with a wider interval.")]
 Seed = Annotated[int, Option(metavar="N", help="One seed gives one answer.")]
+Distribute = Annotated[
+    str | None,
+    Option(metavar="WHERE", help="Share the work: local, auto (as under Slurm), or HOST:PORT,PROCESSES,RANK."),
+]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark, where it is in doubt.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -26,6 +26,7 @@ def solve(
     atol: options.Atol = None,
     time_limit: options.TimeLimit = 180.0,
     seed: options.Seed = 0,
+    distribute: options.Distribute = None,
     as_json: options.Json = False,
     save: Annotated[Path | None, Option(metavar="FILE", help="Keep the solution, to evaluate or go on from.")] = None,
     resume: Annotated[Path | None, Option(metavar="FILE", help="Go on from a saved solution of this problem.")] = None,

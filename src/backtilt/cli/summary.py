@@ -27,7 +27,7 @@ def summarise(solution: Solution, interrupted: bool = False) -> str:
         rows.append(("region", "\n".join(["relative L2 error over all its points and times", *lines])))
     if solution.trained_value is not None:
         rows.append(("trained u0", f"{solution.trained_value:.5g} (the network's parameter, with no interval)"))
-    rows.append(("method", f"{solution.method}, {solution.seconds:.1f} s"))
+    rows.append(("method", f"{solution.method}, {solution.seconds:.1f} s on {solution.device}"))
     if solution.choice:
         rows.append(("why", paragraph(solution.choice)))
     return labelled(rows)

@@ -20,6 +20,7 @@ from backtilt.pde.programs import Program
 from backtilt.pde.run import Report, Run, Unsolvable
 from backtilt.pde.structure import analyse, trace
 from backtilt.pde.study import Study
+from backtilt.pde.team import Team
 from backtilt.risk.results import Alternative
 
 T = TypeVar("T")
@@ -53,16 +54,18 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
         times = np.linspace(0, problem.horizon, len(states))
         return [np.asarray(part) for part in Program(jax.vmap(jax.vmap(look, (None, 0))))(times, states)]
 
-    def supervised(work: Callable[[Run], T], tolerance: Tolerance) -> T:
-        run = Run(tolerance, seconds / 2, seed)
+    def supervised(work: Callable[[Run], T], tolerance: Tolerance, team: Team | None = None) -> T:
+        run = Run(tolerance, seconds / 2, seed, team)
         try:
             return run.supervise(lambda: work(run), progress)
         finally:
             run.stop()
 
     def solved(g: Callable[[Array], Array], f: Callable[..., Array], tolerance: Tolerance) -> Estimate:
+        posed = problem.reposed(g, f)
+        team = Team.convene(posed, tolerance=tolerance, seed=seed)
         try:
-            return supervised(lambda run: Deep().estimate(Study(problem.reposed(g, f), run)).report(), tolerance)
+            return supervised(lambda run: Deep().estimate(Study(posed, run)).report(), tolerance, team)
         except Unsolvable as error:
             return Estimate.unreliable(str(error))
 

@@ -15,6 +15,7 @@ from backtilt.pde.estimator.doubts import Doubt
 from backtilt.pde.problem import PDE
 from backtilt.pde.run import Report, Run, Unsolvable
 from backtilt.pde.study import Study
+from backtilt.pde.team import Team
 from backtilt.risk.atoms import Side, Unknowable, sign
 from backtilt.risk.baselines.base import cancelling
 from backtilt.risk.baselines.pareto import tail_shape
@@ -30,11 +31,15 @@ FAR = (
 
 
 class Inquiry:
-    def __init__(self, problem: PDE, tolerance: Tolerance, seconds: float, seed: int, progress: Report) -> None:
+    def __init__(
+        self, problem: PDE, tolerance: Tolerance, seconds: float, seed: int, progress: Report, question: str = ""
+    ) -> None:
         require_payoff(problem)
         self.problem = problem.changed(region=None)
-        self.tolerance, self._seconds, self._progress = tolerance, seconds, progress
-        self.run = Run(tolerance, seconds, seed)
+        self.run = Run(
+            tolerance, seconds, seed, Team.convene(problem, question=question, tolerance=tolerance, seed=seed)
+        )
+        self.tolerance, self._seconds, self._progress = tolerance, self.run.time_limit, progress
         self._study = Study(self.problem, self.run)
         #: How many tasks are still to come.
         self.tasks = 1
@@ -77,7 +82,8 @@ class Inquiry:
             raise Unknowable(str(error)) from None
 
     def afterwards(self, work: Callable[[], T]) -> T:
-        """Work that is asked for once the bounds are in, with the whole time limit again."""
+        """Work that is asked for once the bounds are in, with the whole time limit again and no other process."""
+        self.run.team.withdraw()
         self.run.allot(self._seconds)
         return self.run.supervise(work, self._progress)
 

@@ -42,7 +42,7 @@ class PlainSimulator(Simulator):
         super().__init__(_Unsteered(problem, structure), run, pilot.dtype, pilot.decay, size)
         self._kept: dict[tuple[int, ...], list[list[Batch]]] = {}
         self._used: dict[tuple[int, ...], int] = {}
-        self._none = np.zeros(size)
+        self._none = np.zeros(self.size)
         #: The steps of one path that the kept paths took.
         self.work = 0.0
 

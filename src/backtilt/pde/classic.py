@@ -103,7 +103,7 @@ class DeepClassic:
         parameters = self._train(model, model.initialise(sizes, run.generator()), run)
         simulator = Simulator(choose_scheme(problem, structure, model.field), run, pilot.dtype, pilot.decay)
         coarsest = 4 if pilot.substeps == 1 else (KNOTS - 1) * pilot.substeps
-        weights = model.freeze(parameters, run.generator())
+        weights = run.team.first(model.freeze(parameters, run.generator()))
         cloud = Cloud.of(np.linspace(0, problem.horizon, KNOTS), pilot.states, pilot.slopes.mean(axis=0)[None])
         run.surface = NetworkSurface(problem, model.field, weights, cloud, pilot.invertible)
         sampler = Sampler(simulator, weights, scout, self.steps, coarsest)
@@ -126,9 +126,9 @@ class DeepClassic:
         def draw(rng: np.random.Generator) -> Callable[[], tuple]:
             return partial(simulate, seed_from(rng))
 
-        def learn(batch: tuple, _: int) -> tuple[Array, Array]:
+        def learn(batches: list[tuple], _: int) -> tuple[Array, Array]:
             nonlocal parameters, state
-            parameters, state, loss, value = take_step(parameters, state, batch)
+            parameters, state, loss, value = take_step(parameters, state, *batches)
             run.trained_value = float(value) if np.isfinite(value) else None
             return loss, value
 

@@ -85,6 +85,7 @@ class Findings:
     history: tuple[Checkpoint, ...] = field(repr=False)
     trained_value: float | None = field(repr=False)
     choice: str | None = field(repr=False)
+    device: str = field(repr=False, kw_only=True)
     interrupted: bool = field(repr=False)
     _surface: Surface | None = field(repr=False)
     _training: Training | None = field(repr=False)

@@ -19,6 +19,7 @@ from backtilt.pde.nested import Branching, Picard
 from backtilt.pde.queries import Problem
 from backtilt.pde.run import Report, Run, Unfit, Unsolvable
 from backtilt.pde.study import Method, Study
+from backtilt.pde.team import Team
 
 METHODS: dict[str, Callable[[], Method | Hopf]] = {
     "auto": Auto,
@@ -47,9 +48,9 @@ class Settings:
     def tolerance(self) -> Tolerance:
         return asked_tolerance(self.rtol, self.atol)
 
-    def run(self) -> Run:
+    def run(self, team: Team | None = None) -> Run:
         seconds, seed = number("time_limit", self.time_limit), whole("seed", self.seed, 0)
-        return Run(self.tolerance, seconds, [seed, self.turn] if self.turn else seed)
+        return Run(self.tolerance, seconds, [seed, self.turn] if self.turn else seed, team)
 
     def with_given(self, **given: Any) -> "Settings":
         """A new tolerance of either kind replaces both."""
@@ -67,10 +68,15 @@ def choose(method: str | Method) -> Method | Hopf:
 
 
 def conduct(
-    problem: Problem, method: Method | Hopf, settings: Settings, progress: Report, earlier: Findings | None = None
+    problem: Problem,
+    method: Method | Hopf,
+    settings: Settings,
+    progress: Report,
+    earlier: Findings | None = None,
+    team: Team | None = None,
 ) -> Findings:
     """Ctrl-C ends the run, whose findings then say so. Training goes on from that of `earlier`."""
-    run = settings.run()
+    run = settings.run(team)
     if earlier is not None and earlier._training is not None:
         run.training, run.history = earlier._training, list(earlier.history)
     if isinstance(method, Auto) and isinstance(problem, HamiltonJacobi):
@@ -80,11 +86,12 @@ def conduct(
     run.method = method.name
     try:
         run.supervise(lambda: _work(problem, method, run), progress)
-        return _findings(run, interrupted=False)
+        interrupted = False
     except KeyboardInterrupt:
-        return _findings(run, interrupted=True)
+        interrupted = True
     finally:
         run.stop()
+    return _findings(run, interrupted=interrupted)
 
 
 def estimate_by(problem: Problem, method: Method | Hopf, settings: Settings, progress: Report) -> Estimate:
@@ -116,7 +123,7 @@ def _findings(run: Run, *, interrupted: bool) -> Findings:
         (estimate, name), choice = run.earlier, None
     estimate, error = _agreed(estimate, run.region_error)
     found = run.gradient, error, tuple(run.history), run.trained_value, choice, interrupted, run.surface, run.training
-    return Findings(estimate, name, run.seconds, *found)
+    return Findings(estimate, name, run.seconds, *found, device=run.team.name)
 
 
 def _agreed(estimate: Estimate, error: RegionError | None) -> tuple[Estimate, RegionError | None]:

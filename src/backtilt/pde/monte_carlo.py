@@ -113,7 +113,7 @@ class SobolSimulator(Simulator):
                     yield total
 
         walk = lambda task: self.walk(weights, grids, task[1], increments=increments(*task))
-        return self.run.map(walk, [(batch, self.run.generator()) for batch in self._nets[into].take(count)])
+        return self._deal(walk, [(batch, self.run.generator()) for batch in self._nets[into].take(count)], grids)
 
 
 def _principal_components(durations: np.ndarray) -> np.ndarray:

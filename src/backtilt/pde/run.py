@@ -1,9 +1,9 @@
-"""What a method is given besides the problem: tolerance, clock, random numbers, threads and a place to report."""
+"""What a method is given besides the problem: tolerance, clock, random numbers, devices and a place to report."""
 
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ import numpy as np
 from backtilt.errors import InputError
 from backtilt.estimate import Estimate, Tolerance
 from backtilt.pde.findings import Checkpoint, GradientEstimate, RegionError, Surface, Training
+from backtilt.pde.team import Team
 
 T = TypeVar("T")
 _VALUE_SHARE = 0.92
@@ -56,12 +57,19 @@ class Outpaced(Exception):
 
 
 class Run:
-    """One call of a verb. A method writes its findings here as it goes, so they outlive an interruption."""
+    """One call of a verb. A method writes its findings here as it goes, so they outlive an interruption.
 
-    def __init__(self, tolerance: Tolerance, time_limit: float, seed: int | list[int]) -> None:
-        self.tolerance, self.time_limit = tolerance, time_limit
+    Its `team` may span several processes. A method then needs no care of its own, so long as what it decides rests
+    on results and on this clock alone.
+    """
+
+    def __init__(
+        self, tolerance: Tolerance, time_limit: float, seed: int | list[int], team: Team | None = None
+    ) -> None:
+        self.team = team or Team()
+        self.tolerance, self.time_limit = tolerance, self.team.first(time_limit)
         #: The age at which all its tasks should be over.
-        self.end = time_limit
+        self.end = self.time_limit
         #: The seconds of work that the present method may expect to need, before another is tried.
         self.patience = math.inf
         self.activity = "starting"
@@ -82,11 +90,12 @@ class Run:
         self._started = time.perf_counter()
         self._seeds = np.random.SeedSequence(seed)
         self._stopped = False
-        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
+        self._pool = ThreadPoolExecutor(max(min(os.cpu_count() or 1, _MAX_WORKERS), 2 * self.team.local - 1))
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._started
+        seconds = time.perf_counter() - self._started
+        return seconds if self._stopped else self.team.clock(seconds)
 
     @property
     def remaining(self) -> float:
@@ -113,13 +122,22 @@ class Run:
 
     def supervise(self, work: Callable[[], T], progress: Report) -> T:
         """Do the work, and report on it. It has its own thread, as one that is compiling cannot hear Ctrl-C."""
+
+        def to_the_end() -> T:
+            with self.team.alike():
+                result = work()
+            self.team.gather(f"a finished task, after {self._streams}", [])
+            return result
+
         thread = ThreadPoolExecutor(1)
         try:
-            future = thread.submit(_quietly, work)
+            future = thread.submit(_quietly, to_the_end)
             while not wait([future], timeout=0.1).done:
+                self.team.listen()
                 if progress is not None:
                     progress(Progress(self.activity, self.estimate, self.allowed))
-        except BaseException:
+        except BaseException as error:
+            self.team.close(interrupted=isinstance(error, KeyboardInterrupt))
             self.stop()
             raise
         finally:
@@ -130,16 +148,41 @@ class Run:
         """An independent stream. Only the method's own thread asks, so the order, and the answer, is fixed."""
         return np.random.default_rng(self._seeds.spawn(1)[0])
 
-    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+    @property
+    def _streams(self) -> str:
+        return f"{self._seeds.n_children_spawned} random streams"
+
+    def submit(self, task: Callable[..., T], *arguments: Any, device: Any = None) -> Future[T]:
         self.check()
-        return self._pool.submit(_quietly, task, *arguments)
+        return self._pool.submit(_quietly, self.team.beside(task, device), *arguments)
 
     def map(self, task: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """Every process does them all, on its first device."""
         return [future.result() for future in [self.submit(task, item) for item in items]]
+
+    def deal(self, task: Callable[[Any], T], items: Sequence[Any], about: str = "tasks") -> list[T]:
+        """Each is done once, on some device of the team. The results must be such as `wire.encode` takes.
+
+        `about` says what they are, so that processes which have parted ways find out.
+        """
+        with self.team.alike():
+            share = self.team.share(len(items)).items()
+            mine = [future.result() for future in [self.submit(task, items[i], device=device) for i, device in share]]
+        return self.team.gather(f"{len(items)} {about}, after {self._streams}", mine)
+
+    def scatter(self, draw: Callable[[np.random.Generator], Callable[[], T]]) -> list[Future[T]]:
+        """Start one random task on each device of the team. Gives this process's, whose results stay where they are."""
+        streams = [self.generator() for _ in range(self.team.shards)]
+        return [self.submit(draw(streams[i]), device=device) for i, device in self.team.share(len(streams)).items()]
+
+    def rounded(self, batches: float) -> int:
+        """Up to a number that keeps every device busy."""
+        lanes = 2 * self.team.shards
+        return lanes * math.ceil(batches / lanes)
 
     def batches(self, task: Callable[[np.random.Generator], T], count: int) -> list[T]:
         """The results of `count` independent runs of a random task."""
-        return self.map(task, [self.generator() for _ in range(count)])
+        return self.deal(task, [self.generator() for _ in range(count)])
 
     def check(self) -> None:
         if self._stopped:
@@ -147,6 +190,7 @@ class Run:
 
     def stop(self) -> None:
         self._stopped = True
+        self.team.close()
         self._pool.shutdown(wait=False, cancel_futures=True)
 
 

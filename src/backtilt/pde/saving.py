@@ -17,7 +17,7 @@ from backtilt.pde.queries import Problem
 from backtilt.pde.structure import analyse
 
 _LIBRARIES = ("backtilt", "jax", "jaxlib", "numpy", "safetensors")
-_PLAIN = ("method", "seconds", "trained_value", "choice", "interrupted")
+_PLAIN = ("method", "seconds", "trained_value", "choice", "device", "interrupted")
 
 
 def pack(found: Findings, surface: Surface | None, problem: Problem, settings: Settings) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.estimate import Estimate
+from backtilt.pde.cluster import joined
 from backtilt.pde.deep import Deep
 from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.findings import Findings, Quantity, Surface
@@ -47,6 +48,7 @@ class Solution(Findings):
         history: the course of training.
         trained_value: the parameter u₀ of `deep-classic`; None for other methods.
         choice: why `auto` chose `method`; None if the caller named one.
+        device: what the run had to compute on, such as "cpu" or "4 × NVIDIA H100 in 2 processes".
         settings: the tolerance, time limit and seed that were asked for.
     """
 
@@ -185,10 +187,13 @@ class Solution(Findings):
         """Write one safetensors file, for `load`. It replaces only an earlier saved solution.
 
         After a method with no network, this trains the one that `value` would, unless the run was interrupted.
+        After `distribute`, it does nothing in a process other than the first.
         """
         from backtilt import archive
         from backtilt.pde.saving import pack
 
+        if (cluster := joined()) and cluster.rank:
+            return
         archive.require_room(Path(path))
         surface = self._surface
         try:
@@ -204,6 +209,7 @@ class Solution(Findings):
         return self.estimate.to_dict() | {
             "method": self.method,
             "choice": self.choice,
+            "device": self.device,
             "seconds": self.seconds,
             "gradient": gradient and gradient.value.tolist(),
             "gradient_low": gradient and gradient.low.tolist(),

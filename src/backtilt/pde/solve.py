@@ -12,6 +12,7 @@ from backtilt.pde.queries import Problem
 from backtilt.pde.run import Progress
 from backtilt.pde.solution import Interrupted, Solution
 from backtilt.pde.study import Method
+from backtilt.pde.team import Team
 
 
 def solve(
@@ -43,6 +44,7 @@ def solve(
 
     Raises:
         InputError: for a problem or an argument that cannot be used, or a method that does not fit the problem.
+        ClusterError: after `distribute`, if another process fails or was asked something else.
         Interrupted: on Ctrl-C, with what was known.
     """
     if not isinstance(problem, Problem):
@@ -54,7 +56,9 @@ def solve(
         if resume.problem is not problem:
             Identity.of(resume.problem).require_same(problem, "resume", "the solution to go on from")
         settings = replace(settings, turn=resume.settings.turn + 1)
-    found = conduct(problem, choose(method), settings, progress, resume)
+    chosen, earlier = choose(method), resume and (resume.estimate.figures, len(resume.history))
+    team = Team.convene(problem, method=chosen, tolerance=settings.tolerance, seed=seed, resume=earlier)
+    found = conduct(problem, chosen, settings, progress, resume, team)
     solution = Solution(**vars(found), problem=problem, settings=settings)
     if resume is not None:
         solution = _continued(resume, solution)

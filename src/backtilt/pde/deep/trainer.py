@@ -83,6 +83,7 @@ class Trainer:
 
     def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run, *, aimed: bool = False) -> None:
         self.run, self._decay, self._spread, self._aimed = run, pilot.decay, pilot.spread, aimed
+        self._minibatch = _MINIBATCH * run.team.boost
         rng = run.generator()
         frame = measure(pilot, problem, rng)
         self.network = Network(problem, structure)
@@ -153,7 +154,7 @@ class Trainer:
     @property
     def work(self) -> float:
         """A stage's cost, counted in steps of one path."""
-        return 4.0 * self.iterations * _MINIBATCH * (self.cells + 1)
+        return 4.0 * self.iterations * _MINIBATCH * self.run.team.capacity * (self.cells + 1)
 
     def rebuild(self, dtype: Precision) -> None:
         """Start new programs, after a change of width or precision."""
@@ -161,6 +162,8 @@ class Trainer:
         self.weights = self._placed(self.weights)
         self.simulator = Simulator(self.scheme, self.run, self.dtype, self._decay)
         self._step = Program(self._descend, training=True)
+        self._mean_gradient = self.run.team.averaged(lambda common, batch: self._gradient(*common, batch))
+        self._apply = Program(self._update, training=True)
         self._stack = Program(lambda visits: jax.tree.map(lambda *parts: jnp.stack(parts), *visits))
         self._moments = None
 
@@ -176,7 +179,7 @@ class Trainer:
         """One stage, in which the learning rate rises and falls to nearly nothing. It ends early after
         `seconds`, not counting compilation."""
         simulator, problem = self.simulator, self.scheme.problem
-        parts = simulator.size // _MINIBATCH
+        parts = simulator.size // self._minibatch
         if self._moments is None:
             self._moments, self._bases = self._placed(optimiser.start(jax.device_get(self.weights.parameters)))
             self._count = 0
@@ -202,33 +205,42 @@ class Trainer:
 
             return simulate
 
-        def learn(batch: tuple, step: int) -> tuple[Array, Array]:
+        def learn(batches: list[tuple], step: int) -> tuple[Array, Array]:
             assert self._moments is not None
             if self._count in (2, 5) or self._count % 10 == 9:
                 self._bases = self._placed(optimiser.refresh(self._moments))
             self._count += 1
             settings = np.array([step % parts, rate(step), self._count], self.dtype)
-            parameters, self._moments, loss, value = self._step(
-                self.weights, self._moments, self._bases, batch, settings
-            )
+            if step % parts == 0:
+                self.weights = self.run.team.first(self.weights)
+            parameters, self._moments, loss, value = self._take_step(batches, settings)
             self.weights = Weights(self.weights.frame, parameters)
             if (earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))) is not None:
                 (self.weights, self._moments, self._bases), self.rate = earlier, self.rate / 2
             if not self._aimed:
-                self.run.training, latest[:] = self.state, batch
+                self.run.training, latest[:] = self.state, batches[0]
             return loss, value
 
         latest: list[Any] = []
         # The optimiser's matrices are small. On a busy machine, threads that wait on each other are far slower.
         with threadpool_limits(1, "blas"):
-            self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, clock=clock)
+            self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, shared=True, clock=clock)
+        self.weights = self.run.team.first(self.weights)
         if latest:
-            self._cloud = self._where(latest[0].state, latest[2])
+            self._cloud = self.run.team.first(self._where(latest[0].state, latest[2]))
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
         if last.iteration > first.iteration:
             self.pace = (
                 (last.seconds - first.seconds) / (last.iteration - first.iteration) * self.iterations / self.work
             )
+
+    def _take_step(self, batches: list[tuple], settings: np.ndarray) -> tuple:
+        """On several devices, by the mean of their gradients."""
+        state = self.weights, self._moments, self._bases
+        if self.run.team.shards == 1:
+            return self._step(*state, *batches, settings)
+        figures, gradients = self._mean_gradient((self.weights, settings[0]), batches)
+        return *self._apply(*state, gradients, settings), *figures
 
     def _outset(self, rng: np.random.Generator) -> tuple[np.ndarray | None, np.ndarray]:
         """A batch's starting states, if not x0, and its grid.
@@ -271,27 +283,35 @@ class Trainer:
         lag = noise if "x" in self.scheme.structure.driver.uses else None
         steps = _Steps(zeros(problem.dim), lag, noise, zeros(), zeros(), *way_out)
         batch = steps, (steps.state if problem.steady else steps.half)[0], nodes.astype(self.dtype)
-        self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
+        if self.run.team.shards == 1:
+            self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
         if not self._aimed:  # whose gradient is never asked for
             simulator.warm(self.weights)
 
     def _descend(self, weights: Weights, moments: dict, bases: dict, batch: tuple, settings: Array) -> tuple:
-        part, rate, count = settings
+        figures, gradients = self._gradient(weights, settings[0], batch)
+        return *self._update(weights, moments, bases, gradients, settings), *figures
+
+    def _gradient(self, weights: Weights, part: Array, batch: tuple) -> tuple[tuple[Array, Array], Parameters]:
+        """The two figures of `_loss` on one part of a batch, and the loss's gradient."""
         visits, end, nodes = batch
         take = lambda array, axis=1: jax.lax.dynamic_slice_in_dim(
-            array, part.astype(int) * _MINIBATCH, _MINIBATCH, axis
+            array, part.astype(int) * self._minibatch, self._minibatch, axis
         )
         visits, end, nodes = jax.tree.map(take, visits), take(end, 0), take(nodes, 2) if nodes.ndim == 3 else nodes
         nodes = Node(*jnp.moveaxis(nodes, 1, 0))
         objective = lambda parameters: self._loss(Weights(weights.frame, parameters), visits, end, nodes)
-        (loss, value), gradients = jax.value_and_grad(objective, has_aux=True)(weights.parameters)
+        return jax.value_and_grad(objective, has_aux=True)(weights.parameters)
+
+    def _update(self, weights: Weights, moments: dict, bases: dict, gradients: Parameters, settings: Array) -> tuple:
+        _, rate, count = settings
         norm = optax.tree.norm(gradients)
         parameters: Parameters = {}
         for name, gradient in gradients.items():
             gradient = jnp.where(jnp.isfinite(norm), gradient / jnp.maximum(norm, 1), 0)
             direction, moments[name] = optimiser.update(gradient, moments[name], bases[name], count)
             parameters[name] = weights.parameters[name] - rate * direction
-        return parameters, moments, loss, value
+        return parameters, moments
 
     def _loss(self, weights: Weights, visits: _Steps, end: Array, nodes: Node) -> tuple[Array, Array]:
         """The squared gap between the network's u and each path's value from there on, and its u at x0.

@@ -40,7 +40,7 @@ class Gauge:
 
     def extend(self, batches: int) -> None:
         simulator = self._simulator
-        for part in simulator.run.batches(self._batch, 2 * math.ceil(batches / 2)):
+        for part in simulator.run.batches(self._batch, simulator.run.rounded(batches)):
             self.tally.merge(part)
             self.work += simulator.size * (self._cells * (1 + RATIO) + 2) * self._differentiator.cost
 

@@ -115,7 +115,7 @@ def estimate_gradient(
     grids, tally = [differentiator.grid(0, cells * ratio) for ratio in (1, RATIO)], Tally()
     while True:
         started, cost = run.seconds, differentiator.cost * sum(map(len, grids))
-        for part in run.batches(pair, 2):
+        for part in run.batches(pair, run.rounded(1)):
             tally.merge(part)
             work += part.count * cost
         (value, change), (error, change_error) = tally.mean, tally.error

@@ -51,7 +51,7 @@ class Ladder:
         self.correction, self.base = TailTally(replicates=replicates), TailTally(replicates=replicates)
         self.changes, self.size, self.reach, self.work = Tally(replicates=replicates), Tally(), Reach(scout), 0.0
         self.left, self._origin = Tally(), math.nan
-        first = max(_FIRST_PATHS // simulator.size // (1 if problem.process.dim <= 256 else 2), 2)
+        first = simulator.run.rounded(_FIRST_PATHS / simulator.size / (1 if problem.process.dim <= 256 else 2))
         self._plan(self._walk(self.grids, first))  # these paths choose the weights below, so they do not count
         self.climb(first)
         self.sample(first)

@@ -4,8 +4,8 @@ The loops are in Python, so one compiled step serves every grid, every starting 
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +20,7 @@ from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
 from backtilt.pde.run import Run
 from backtilt.pde.structure import Structure
+from backtilt.pde.wire import portable
 from backtilt.tally import Tally
 
 #: Each grid of a ladder has this many times the cells of the last, so that their middles coincide.
@@ -133,6 +134,7 @@ class Entry(NamedTuple):
     visit: Visit
 
 
+@portable
 @dataclass
 class Batch:
     """Finished paths. A sample of u is `payoff − martingale`; `size` is the payoff without its cancellations.
@@ -145,8 +147,8 @@ class Batch:
     martingale: np.ndarray
     size: np.ndarray
     g: np.ndarray
-    g_slope: Array
-    end: Array
+    g_slope: Any
+    end: Any
     tape: list[Entry] = field(repr=False)
     datum: np.ndarray | None = None
     left: np.ndarray | None = None
@@ -167,14 +169,14 @@ class Simulator:
     def __init__(self, scheme: Scheme, run: Run, dtype: Precision, decay: float, size: int | None = None) -> None:
         self.scheme, self.run, self.dtype, self._decay = scheme, run, dtype, decay
         self.problem = problem = scheme.problem
-        self.size = size or batch_size(problem)
+        self.size = (size or batch_size(problem)) * run.team.boost
         steady = all(term.z in (0, 2) and not term.varies for term in scheme.structure.driver.terms)
         #: Whether the time step brings no bias.
         self.exact = isinstance(scheme, Tilt) and steady and problem.process.exact and problem.wall is None
         self.start = np.tile(problem.process.state(problem.process.x0), (self.size, 1)).astype(dtype)
         self._no_z = np.zeros((self.size, problem.process.noises), dtype)
         #: The finest grid whose tape may be kept.
-        self.max_cells = max(_TAPE_BYTES // (self.start.nbytes + self._no_z.nbytes) // 2, 12)
+        self.max_cells = max(_TAPE_BYTES * run.team.boost // (self.start.nbytes + self._no_z.nbytes) // 2, 12)
         self._look = looker(problem, scheme.structure)
         own = 1 if problem.region else None
         self._step = Program(jax.vmap(self._advance, (None, own, 0, 0, 0)))
@@ -275,7 +277,19 @@ class Simulator:
         self, weights: Any, grids: Sequence[np.ndarray], count: int, into: Tally | None = None
     ) -> list[list[Batch]]:
         """Up to `count` walks, side by side. Those for one tally may be chosen to complement one another."""
-        return self.run.batches(lambda rng: self.walk(weights, grids, rng), count)
+        return self._deal(
+            lambda rng: self.walk(weights, grids, rng), [self.run.generator() for _ in range(count)], grids
+        )
+
+    def _deal(self, walk: Callable[[Any], list[Batch]], tasks: list, grids: Sequence[np.ndarray]) -> list[list[Batch]]:
+        """States are too large to send. Only the first walk's finest batch keeps its `end`, to show where paths go."""
+
+        def brief(index: int) -> list[Batch]:
+            batches = walk(tasks[index])
+            ends = [None] * (len(batches) - 1) + [None if index else batches[-1].end]
+            return [replace(batch, g_slope=None, end=end) for batch, end in zip(batches, ends, strict=True)]
+
+        return self.run.deal(brief, range(len(tasks)), f"walks on grids of {list(map(len, grids))} nodes")
 
     def _finish(self, walker: Walker, tape: list[Entry]) -> Batch:
         g, slope, *_ = self._look(self.dtype(self.problem.horizon), walker.state, walker.payoff, self._no_z)

@@ -56,7 +56,7 @@ class Remainder:
             weight = inside * growths[index][paths] * nodes[index, 2] / chances[index] / _TIMES
             return weight[:, None] * self._gaps(outer.tape[index], paths, rng)
 
-        gaps = np.stack(run.map(probe, [(index, run.generator()) for index in picks]), axis=1)
+        gaps = np.stack(run.deal(probe, [(index, run.generator()) for index in picks]), axis=1)
         periods = gaps[..., 0].reshape(count, _PERIODS, -1).sum(axis=2)
         self.tally.add(np.column_stack([periods, gaps.sum(axis=1)]))
         differentiated = self._needs_z and self.differentiator.route is not Route.SCORE

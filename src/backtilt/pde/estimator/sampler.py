@@ -40,7 +40,7 @@ class Sampler:
         self.survey = Survey(Ladder(simulator, weights, coarsest, scout), None, scout, self.run.tolerance)
         self._discarded = 0.0
         self._pace = math.inf  # seconds for a unit of work
-        self._timed(self.survey.ladder.sample, 2)
+        self._timed(self.survey.ladder.sample, self.run.rounded(1))
         if structure.needs_remainder:
             route = self.differentiator if structure.degree_in_z else Differentiator(simulator, weights, Route.SCORE)
             self.survey.remainder = Remainder(route, cells, 16)
@@ -146,8 +146,8 @@ class Sampler:
             choice = int(np.argmax(noise / work))
         if choice < 2:
             cost = self.simulator.size * (ladder.climb_cost, ladder.sample_cost)[choice]
-            batches = min(work[choice] / cost / 6, 3e5 / cost)
-            self._timed((ladder.climb, ladder.sample)[choice], 2 * math.ceil(batches / 2))
+            batches = min(work[choice] / cost / 6, 3e5 * self.run.team.capacity / cost)
+            self._timed((ladder.climb, ladder.sample)[choice], self.run.rounded(batches))
             return True
         assert remainder is not None
         if remainder.wants_more_inner_paths and self._affords(4 * remainder.first_work):

@@ -1,0 +1,92 @@
+"""`--distribute`: a command as one of several processes."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import wraps
+from typing import Any, TypeVar
+
+import typer
+
+import backtilt as bt
+from backtilt.cli import options
+from backtilt.cli.output import refusing_bad_input, tell
+from backtilt.cli.process import INTERRUPTED, interruptible
+from backtilt.errors import ClusterError, InputError
+
+T = TypeVar("T")
+CLUSTER_FAILED = 1
+#: The options that name a file to write.
+_WRITTEN = ("save", "worst", "report")
+
+
+def shareable(command: Callable[..., None]) -> Callable[..., None]:
+    """Act on the command's `distribute` option."""
+
+    @wraps(command)
+    def shared(**given: Any) -> None:
+        if given["distribute"] is None:
+            command(**given)
+            return
+        flags = options.as_flags("distribute")
+        with refusing_bad_input(), flags:
+            place = _place(given["distribute"])
+            cluster = _aside(lambda: bt.distribute(*place))
+        if cluster.rank:
+            given |= {key: None for key in _WRITTEN if key in given}
+        try:
+            with _voice(cluster.rank), _endings(), interruptible():
+                command(**given)
+        finally:
+            import jax
+
+            with suppress(OSError):
+                sys.stdout.flush()
+            cluster.leave()
+            _aside(jax.distributed.shutdown)  # it waits for all, as JAX takes an earlier exit for a crash
+
+    return shared
+
+
+def _place(text: str) -> tuple[Any, ...]:
+    where, *numbers = (part.strip() for part in text.split(","))
+    if len(numbers) != 2 * (":" in where) or not all(number.isdecimal() for number in numbers):
+        raise InputError(
+            "distribute", f"takes local, auto or HOST:PORT,PROCESSES,RANK, as in 10.0.0.1:7001,4,0, got {text!r}."
+        )
+    return where, *map(int, numbers)
+
+
+def _aside(wait: Callable[[], T]) -> T:
+    """On a thread of its own, as one that waits inside JAX cannot hear Ctrl-C."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(wait).result()
+
+
+@contextmanager
+def _voice(rank: int) -> Iterator[None]:
+    """A process other than the first prints no answer and no progress, and signs its messages."""
+    if rank == 0:
+        yield
+        return
+    messages = io.StringIO()
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(messages):
+            yield
+    finally:
+        for line in messages.getvalue().splitlines():
+            tell(f"process {rank}: {line}")
+
+
+@contextmanager
+def _endings() -> Iterator[None]:
+    try:
+        yield
+    except ClusterError as error:
+        tell(f"Error: {error}")
+        raise typer.Exit(CLUSTER_FAILED) from None
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        raise typer.Exit(INTERRUPTED) from None
