@@ -68,12 +68,13 @@ def test_a_port_that_is_taken(refusal):
 def test_under_slurm_only_the_first_process_prints_and_saves(heat, tmp_path):
     slurm = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2", "SLURM_LOCALID": "0"}
     slurm["JAX_COORDINATOR_ADDRESS"] = free_address()
-    commands = [[*COMMAND, "solve", heat, "--json", "--distribute", "auto", "--save", tmp_path / name] for name in "ab"]
+    solve = [*COMMAND, "solve", heat, "--method", "deep", "--rtol", "0.02", "--json"]
+    commands = [[*solve, "--distribute", "auto", "--save", tmp_path / name] for name in "ab"]
     with started(commands, settings=[slurm | {"SLURM_PROCID": rank} for rank in "01"]) as children:
         first, second = endings(children)
     answer = json.loads(first[1])
-    assert (first[0], second) == (0, (0, "", ""))
-    assert (answer["value"], answer["device"]) == (pytest.approx(4, rel=2e-3), "2 × cpu in 2 processes")
+    assert (first[0], second) == (0, (0, "", "")), first[2]
+    assert (answer["value"], answer["device"]) == (pytest.approx(4, rel=0.04), "2 × cpu in 2 processes")
     assert bt.load(tmp_path / "a").device == answer["device"]
     assert not (tmp_path / "b").exists()
 

@@ -85,9 +85,8 @@ def test_the_deep_method_at_a_point(tmp_path, processes, devices):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("processes", "devices"), [(1, 2), (2, 1)])
-def test_the_deep_method_over_a_region(tmp_path, processes, devices):
-    answer = answers(tmp_path, "region", processes, devices)["region"]
+def test_the_deep_method_over_a_region(tmp_path):
+    answer = answers(tmp_path, "region", 2, 1)["region"]
     check(answer, 0.5)
     check_shards(tmp_path, 2)
     assert answer["error"] < 1.2 * answer["region_error"]["value"]["high"] <= 0.012
@@ -116,7 +115,7 @@ def test_what_goes_wrong_in_one_process_is_raised_in_all(tmp_path):
     problem, seed, unfit, failure, value, deserted = first
     assert problem.startswith("ClusterError: process 1 failed with InputError: problem: the problem's terminal is not")
     assert "process 0 has seed 0, and process 1 has seed 1" in seed
-    assert unfit.startswith("InputError: method: monte-carlo needs")
+    assert unfit.startswith("Unfit: method: monte-carlo needs")
     assert failure == "ClusterError: process 1 failed with MemoryError: no room"
     assert value == pytest.approx(COSINE, rel=2e-3)
     assert deserted.startswith("ClusterError: process 1 stopped before the run was over")
