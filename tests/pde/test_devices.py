@@ -36,7 +36,7 @@ def rough_programs(tmp_path):
     jax.config.update("jax_dump_ir_to", "")
 
 
-def dense(driver=None, **more):
+def dense(driver=0, **more):
     """With products in the process, the data and the driver."""
     process = bt.Brownian(np.zeros(3), np.array([[1, 0, 0], [0.3, 1, 0], [0.1, 0.2, 1]]))
     return bt.PDE(process, 1.0, terminal=lambda x: 2 + jnp.cos(SLOPE @ x + x @ x / 10), driver=driver, **more)

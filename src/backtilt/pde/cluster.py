@@ -3,6 +3,8 @@
 import atexit
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -104,6 +106,24 @@ def _by_hand(address: Any, processes: Any, rank: Any) -> dict[str, Any]:
     return {"address": address, "num_processes": size, "process_id": rank, "cluster_detection_method": "deactivate"}
 
 
+@contextmanager
+def _uncompressed() -> Iterator[None]:
+    """JAX has no option not to gzip what goes to its store. That can take longer than simulating the paths did."""
+    from jax._src import distributed
+
+    library: Any = getattr(distributed, "_jax", None)
+    if (connect := getattr(library, "get_distributed_runtime_client", None)) is None:
+        yield  # another version's layout: slower, and as sound
+        return
+    plainly = lambda options: {name: False if name == "use_compression" else value for name, value in options.items()}
+    library.get_distributed_runtime_client = lambda *given, **options: connect(*given, **plainly(options))
+    try:
+        yield
+    finally:
+        library.get_distributed_runtime_client = connect
+
+
+@_uncompressed()
 def _initialise(address: str | None, **options: Any) -> None:
     """JAX would listen on every interface, open more ports for collectives between CPUs, and swallow SIGTERM."""
     jax.config.update("jax_cpu_collectives_implementation", None)
