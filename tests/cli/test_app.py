@@ -34,7 +34,16 @@ def solver(monkeypatch):
         solver.problem, solver.method, solver.options = problem, method, options
         slope = np.arange(problem.process.dim) / 3
         gradient = GradientEstimate(slope, slope - 0.012, slope + 0.012)
-        solution = bt.Solution(solver.estimate, "deep", 2.345, gradient, (), solver.trained, problem, None)
+        solution = bt.Solution(
+            solver.estimate,
+            "deep",
+            2.345,
+            gradient,
+            trained_value=solver.trained,
+            problem=problem,
+            settings=None,
+            device="cpu",
+        )
         if solver.error:
             raise solver.error(solution)
         return solution
@@ -54,7 +63,7 @@ def test_the_summary_shows_only_digits_that_mean_something(solver):
         "            x[1]: 0.333 ± 0.012",
         "            x[2]: 0.667 ± 0.012",
         "            and 97 more, in --json",
-        "method      deep, 2.3 s",
+        "method      deep, 2.3 s on cpu",
     ]
 
 

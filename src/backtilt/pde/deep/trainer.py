@@ -86,6 +86,8 @@ class Trainer:
         self._minibatch = _MINIBATCH * run.team.boost
         rng = run.generator()
         frame = measure(pilot, problem, rng)
+        if problem.steady:
+            self._spread = float(frame.spread[0])
         self.network = Network(problem, structure)
         self.scheme = choose_scheme(problem, structure, self.network)
         if aimed:
