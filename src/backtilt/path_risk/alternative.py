@@ -18,7 +18,7 @@ from backtilt.pde.estimator.plain import PlainPaths
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
 from backtilt.pde.run import Report, Run, Unsolvable
-from backtilt.pde.structure import analyse, trace
+from backtilt.pde.structure import trace
 from backtilt.pde.study import Study
 from backtilt.pde.team import Team
 from backtilt.risk.results import Alternative

@@ -169,7 +169,7 @@ class Trainer:
         self.weights = self._placed(self.weights)
         self.simulator = Simulator(self.scheme, self.run, self.dtype, self._decay)
         self._step = Program(self._descend, training=True)
-        self._mean_gradient = self.run.team.averaged(lambda common, batch: self._gradient(*common, batch))
+        self._mean_gradient = self.run.team.averaged(lambda common, batch: self._gradient(common[0], common[1], batch))
         self._apply = Program(self._update, training=True)
         self._stack = Program(lambda visits: jax.tree.map(lambda *parts: jnp.stack(parts), *visits))
         self._moments = None
