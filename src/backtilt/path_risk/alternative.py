@@ -18,8 +18,9 @@ from backtilt.pde.estimator.plain import PlainPaths
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
 from backtilt.pde.run import Report, Run, Unsolvable
-from backtilt.pde.structure import analyse, trace
+from backtilt.pde.structure import trace
 from backtilt.pde.study import Study
+from backtilt.pde.team import Team
 from backtilt.risk.results import Alternative
 
 T = TypeVar("T")
@@ -58,8 +59,8 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
         times = np.linspace(0, study.problem.horizon, len(states))
         return [np.asarray(part) for part in Program(jax.vmap(jax.vmap(look, (None, 0))))(times, states)]
 
-    def supervised(work: Callable[[Run], T], tolerance: Tolerance) -> T:
-        run = Run(tolerance, seconds / 2, seed)
+    def supervised(work: Callable[[Run], T], tolerance: Tolerance, team: Team | None = None) -> T:
+        run = Run(tolerance, seconds / 2, seed, team)
         try:
             return run.supervise(lambda: work(run), progress)
         finally:
@@ -71,7 +72,7 @@ def weigh(problem: PDE, drift: Any, tolerance: Tolerance, seconds: float, seed: 
             return study.persist(lambda: Deep().estimate(study).report())
 
         try:
-            return supervised(work, tolerance)
+            return supervised(work, tolerance, Team.convene(posed, tolerance=tolerance, seed=seed))
         except Unsolvable as error:
             return Estimate.unreliable(str(error))
 

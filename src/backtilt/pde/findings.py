@@ -85,6 +85,7 @@ class Findings:
     history: tuple[Checkpoint, ...] = field(default=(), repr=False)
     trained_value: float | None = field(default=None, repr=False)
     choice: str | None = field(default=None, repr=False)
+    device: str = field(default="unknown", repr=False, kw_only=True)
     interrupted: bool = field(default=False, repr=False)
     _surface: Surface | None = field(default=None, repr=False)
     _training: Training | None = field(default=None, repr=False)
