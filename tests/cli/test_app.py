@@ -35,7 +35,14 @@ def solver(monkeypatch):
         slope = np.arange(problem.process.dim) / 3
         gradient = GradientEstimate(slope, slope - 0.012, slope + 0.012)
         solution = bt.Solution(
-            solver.estimate, "deep", 2.345, gradient, trained_value=solver.trained, problem=problem, settings=None
+            solver.estimate,
+            "deep",
+            2.345,
+            gradient,
+            trained_value=solver.trained,
+            problem=problem,
+            settings=None,
+            device="cpu",
         )
         if solver.error:
             raise solver.error(solution)
@@ -56,7 +63,7 @@ def test_the_summary_shows_only_digits_that_mean_something(solver):
         "            x[1]: 0.333 ± 0.012",
         "            x[2]: 0.667 ± 0.012",
         "            and 97 more, in --json",
-        "method      deep, 2.3 s",
+        "method      deep, 2.3 s on cpu",
     ]
 
 
@@ -95,7 +102,14 @@ def test_an_interruption_prints_what_is_known(solver, estimate, code):
 def test_options_reach_the_solver(solver):
     run("solve", "hjb")
     assert solver.method == "auto"
-    assert solver.options == {"rtol": None, "atol": None, "time_limit": 180, "seed": 0, "progress": None}
+    assert solver.options == {
+        "rtol": None,
+        "atol": None,
+        "time_limit": 180,
+        "seed": 0,
+        "progress": None,
+        "resume": None,
+    }
     run("solve", "hjb", "--method=deep", "--rtol=0.1", "--atol=0.2", "--time-limit=3", "--seed=4")
     assert solver.method == "deep"
     assert solver.options == {"rtol": 0.1, "atol": 0.2, "time_limit": 3, "seed": 4, "progress": None}
@@ -157,6 +171,7 @@ def test_examples_are_listed_and_print_as_files_that_load(tmp_path):
     names = [line.split()[0] for line in run("examples").stdout.partition("\n\n")[0].splitlines()]
     assert names == [
         "allen-cahn",
+        "barrier-option",
         "basket-option",
         "basket-put",
         "control",

@@ -12,6 +12,7 @@ from backtilt.pde.queries import Problem
 from backtilt.pde.run import Progress
 from backtilt.pde.solution import Interrupted, Solution
 from backtilt.pde.study import Method
+from backtilt.pde.team import Team
 
 _TURNS = 2**16  # between two problems' random streams, which leaves room for each to be resumed
 
@@ -44,7 +45,8 @@ def sweep(
     with sharing():
         for index, problem in enumerate(posed):
             settings = Settings(rtol, atol, time_limit, seed, index * _TURNS)
-            found = conduct(problem, chosen, settings, progress, earlier)
+            team = Team.convene(problem, method=chosen, tolerance=settings.tolerance, seed=seed, place=index)
+            found = conduct(problem, chosen, settings, progress, earlier, team)
             if isinstance(found._training, Neighbour):  # no network was trained for this one
                 found = replace(found, _training=None)
             elif found._training and found.estimate.status != "unreliable":

@@ -95,7 +95,7 @@ class Trainer:
 
     def __init__(self, problem: PDE, structure: Structure, pilot: Pilot, run: Run, *, aimed: bool = False) -> None:
         self.run, self._decay, self._spread, self._aimed = run, pilot.decay, pilot.spread, aimed
-        self._minibatch = min(_MINIBATCH, steered_batch_size(problem) // 2)
+        self._minibatch = min(_MINIBATCH, steered_batch_size(problem) // 2) * run.team.boost
         rng = run.generator()
         frame = measure(pilot, problem, rng)
         if problem.steady:
@@ -138,7 +138,7 @@ class Trainer:
             simulator.walk(each, [simulator.grid(self.cells)], copy.deepcopy(rng))[0].value.std()
             for each in (self.weights, offered)
         )
-        if inherited < 0.8 * raw:
+        if self.run.team.first(bool(inherited < 0.8 * raw)):
             self.weights = offered
 
     @property
@@ -182,7 +182,7 @@ class Trainer:
     @property
     def paths(self) -> int:
         """Of a stage."""
-        return self.iterations * self._minibatch
+        return self.iterations * self._minibatch * self.run.team.shards
 
     @property
     def work(self) -> float:
@@ -197,6 +197,8 @@ class Trainer:
             self.scheme, self.run, self.dtype, self._decay, steered_batch_size(self.scheme.problem)
         )
         self._step = Program(self._descend, training=True)
+        self._mean_gradient = self.run.team.averaged(lambda common, batch: self._gradient(common[0], common[1], batch))
+        self._apply = Program(self._update, training=True)
         self._stack = Program(lambda visits: jax.tree.map(lambda *parts: jnp.stack(parts), *visits))
         self._moments = None
 
@@ -238,33 +240,42 @@ class Trainer:
 
             return simulate
 
-        def learn(batch: tuple, step: int) -> tuple[Array, Array]:
+        def learn(batches: list[tuple], step: int) -> tuple[Array, Array]:
             assert self._moments is not None
             if self._count in (2, 5) or self._count % 10 == 9:
                 self._bases = self._placed(optimiser.refresh(self._moments))
             self._count += 1
             settings = np.array([step % parts, rate(step), self._count], self.dtype)
-            parameters, self._moments, loss, value = self._step(
-                self.weights, self._moments, self._bases, batch, settings
-            )
+            if step % parts == 0:
+                self.weights = self.run.team.first(self.weights)
+            parameters, self._moments, loss, value = self._take_step(batches, settings)
             self.weights = Weights(self.weights.frame, parameters)
             if (earlier := watch.relapse(float(loss), (self.weights, self._moments, self._bases))) is not None:
                 (self.weights, self._moments, self._bases), self.rate = earlier, self.rate / 2
             if not self._aimed:
-                self.run.training, latest[:] = self.state, batch
+                self.run.training, latest[:] = self.state, batches[0]
             return loss, value
 
         latest: list[Any] = []
         # The optimiser's matrices are small. On a busy machine, threads that wait on each other are far slower.
         with threadpool_limits(1, "blas"):
-            self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, clock=clock)
+            self.loss = descend(self.run, self.iterations, draw, learn, reuse=parts, shared=True, clock=clock)
+        self.weights = self.run.team.first(self.weights)
         if latest:
-            self._cloud = self._where(latest[0].state, latest[2])
+            self._cloud = self.run.team.first(self._where(latest[0].state, latest[2]))
         first, last = self.run.history[checkpoints], self.run.history[-1]  # the first is past any compilation
         if last.iteration > first.iteration:
             self.pace = (
                 (last.seconds - first.seconds) / (last.iteration - first.iteration) * self.iterations / self.work
             )
+
+    def _take_step(self, batches: list[tuple], settings: np.ndarray) -> tuple:
+        """On several devices, by the mean of their gradients."""
+        state = self.weights, self._moments, self._bases
+        if self.run.team.shards == 1:
+            return self._step(*state, *batches, settings)
+        figures, gradients = self._mean_gradient((self.weights, settings[0]), batches)
+        return *self._apply(*state, gradients, settings), *figures
 
     def _outset(self, rng: np.random.Generator) -> tuple[np.ndarray | None, np.ndarray]:
         """A batch's starting states, if not x0, and its grid.
@@ -307,12 +318,17 @@ class Trainer:
         lag = noise if "x" in self.scheme.structure.driver.uses else None
         steps = _Steps(zeros(problem.dim), lag, noise, zeros(), zeros(), *way_out)
         batch = steps, (steps.state if problem.steady else steps.half)[0], nodes.astype(self.dtype)
-        self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
+        if self.run.team.shards == 1:
+            self._step(self.weights, self._moments, self._bases, batch, np.ones(3, self.dtype))
         if not self._aimed:  # whose gradient is never asked for
             simulator.warm(self.weights)
 
     def _descend(self, weights: Weights, moments: dict, bases: dict, batch: tuple, settings: Array) -> tuple:
-        part, rate, count = settings
+        figures, gradients = self._gradient(weights, settings[0], batch)
+        return *self._update(weights, moments, bases, gradients, settings), *figures
+
+    def _gradient(self, weights: Weights, part: Array, batch: tuple) -> tuple[tuple[Array, Array], Parameters]:
+        """The two figures of `_loss` on one part of a batch, and the loss's gradient."""
         visits, end, nodes = batch
         take = lambda array, axis=1: jax.lax.dynamic_slice_in_dim(
             array, part.astype(int) * self._minibatch, self._minibatch, axis
@@ -320,14 +336,17 @@ class Trainer:
         visits, end, nodes = jax.tree.map(take, visits), take(end, 0), take(nodes, 2) if nodes.ndim == 3 else nodes
         nodes = Node(*jnp.moveaxis(nodes, 1, 0))
         objective = lambda parameters: self._loss(Weights(weights.frame, parameters), visits, end, nodes)
-        (loss, value), gradients = jax.value_and_grad(objective, has_aux=True)(weights.parameters)
+        return jax.value_and_grad(objective, has_aux=True)(weights.parameters)
+
+    def _update(self, weights: Weights, moments: dict, bases: dict, gradients: Parameters, settings: Array) -> tuple:
+        _, rate, count = settings
         norm = optax.tree.norm(gradients)
         parameters: Parameters = {}
         for name, gradient in gradients.items():
             gradient = jnp.where(jnp.isfinite(norm), gradient / jnp.maximum(norm, 1), 0)
             direction, moments[name] = optimiser.update(gradient, moments[name], bases[name], count)
             parameters[name] = weights.parameters[name] - rate * self._trust(name, count) * direction
-        return parameters, moments, loss, value
+        return parameters, moments
 
     def _trust(self, name: str, count: Array) -> Array | float:
         """Adam takes full steps even on pure noise, so a coordinate's own weights wait until paths outnumber them."""
@@ -347,7 +366,7 @@ class Trainer:
         def read(node: Node, visit: _Steps) -> tuple[Array, Array, Array, Array | None]:
             local = lagged(self.network(weights, node.t, visit.state), visit.lag)
             volatility = problem.process.volatility_at(node.t, visit.state)
-            paid = None if visit.overshoot is None else visit.paid + scheme.refund(local, visit.overshoot)
+            paid = None if visit.overshoot is None else scheme.refund(local, visit.overshoot) + visit.paid
             spread = interpolate(weights.frame.spread, node.t / problem.horizon)
             return local.value, scheme.martingale(local, volatility, visit.noise, node.step), spread, paid
 
