@@ -2,16 +2,13 @@
 
 import argparse
 import statistics
-import tempfile
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 from scipy import optimize, special, stats
 
 import backtilt as bt
-from benchmarks.measure import measure
 
 
 def seconds(task, repeats=3):
@@ -53,11 +50,6 @@ def main():
     for quantity in "variance", bt.Quantile(0.99), bt.Shortfall(0.95, "upper"):
         print(f"{quantity}: {seconds(lambda quantity=quantity: ours(0.05, quantity), 1):.2f} s")
     print(f"a gamma distribution: {seconds(lambda: bt.bounds(stats.gamma(3.0), bt.KL(0.1))):.3f} s")
-    with tempfile.TemporaryDirectory() as folder:
-        for count in 1_000, 1_000_000:
-            np.savetxt(path := Path(folder, "losses.csv"), values[:count], "%.6f", header="loss", comments="")
-            runs = [measure(["-m", "backtilt", "bound", str(path), "--kl", "0.1"]) for _ in range(5)]
-            print(f"the command on {count:,} rows of CSV: {statistics.median(run[0] for run in runs):.2f} s")
 
 
 if __name__ == "__main__":

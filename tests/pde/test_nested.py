@@ -126,8 +126,9 @@ def test_what_branching_refuses(driver, message):
         bt.solve(bt.PDE(bt.Brownian([0.0]), 1.0, terminal=1, driver=driver), "branching")
 
 
-@pytest.mark.parametrize("method", ["picard", "branching"])
-def test_a_varying_matrix_of_volatilities_is_refused(method):
-    process = bt.Diffusion([1.0, 1.0], lambda x: jnp.outer(x, x) + jnp.eye(2))
-    with pytest.raises(bt.InputError, match="a matrix and depends on t or x"):
-        bt.solve(bt.PDE(process, 1.0, terminal=1), method)
+@pytest.mark.slow
+def test_a_varying_matrix_of_volatilities():
+    """The assets are martingales, and u stays positive."""
+    process = bt.Diffusion([1.0, 2.0], lambda x: x[:, None] * np.array([[0.2, 0.1, 0], [0, 0.2, 0.1]]))
+    problem = bt.PDE(process, 1.0, terminal=jnp.sum, driver=lambda u: -0.1 * jnp.abs(u))
+    check(bt.solve(problem, "picard", rtol=3e-3), 3 * np.exp(-0.1), np.full(2, np.exp(-0.1)), rtol=3e-3)

@@ -26,7 +26,8 @@ def _slope(matrices: tuple[Array], moves: tuple[Array]) -> tuple[Array, Array]:
     """At a constant rank (Golub and Pereyra, 1973)."""
     (matrix,), (move,) = matrices, moves
     inverse = pseudoinverse(matrix)
-    beside = lambda projection: jnp.eye(len(projection), dtype=matrix.dtype) - projection
+    # Squaring leaves a projection as it is, but one that should be zero gets nearer to that.
+    beside = lambda onto: jnp.linalg.matrix_power(jnp.eye(len(onto), dtype=matrix.dtype) - onto, 2)
     left = inverse @ inverse.T @ move.T @ beside(matrix @ inverse)
     right = beside(inverse @ matrix) @ move.T @ inverse.T @ inverse
     return inverse, left + right - inverse @ move @ inverse

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from backtilt.estimate import QUANTILE, Estimate, Parts
-from backtilt.models.diffusions import Diffusion
 from backtilt.pde.estimator.doubts import RARE, Doubt
 from backtilt.pde.estimator.extrapolation import DIVERGING, StepError
 from backtilt.pde.estimator.forecast import Forecast
@@ -17,7 +16,6 @@ from backtilt.pde.estimator.sobol import load_engine
 from backtilt.pde.nested.hops import Hops
 from backtilt.pde.nested.levels import Level, Levels, MakeCorrector
 from backtilt.pde.nested.split import Centre, Split
-from backtilt.pde.run import Unfit
 from backtilt.pde.study import Study
 
 _LEAST_LEVELS = 3
@@ -36,10 +34,6 @@ _PASSABLE = 0.02
 def prepare(study: Study, method: str) -> None:
     """Refuse what hops cannot do, and start to load what they need."""
     study.refuse_limits(method)
-    # Each score would take a pseudo-inverse at every step. JAX on a CPU can hang when it runs several batches of those.
-    sigma = process.volatility if isinstance(process := study.problem.process, Diffusion) else None
-    if sigma and len(sigma.shape) == 2 and (sigma.takes("t") or sigma.takes("x")):
-        raise Unfit(method, "cannot take a volatility that is a matrix and depends on t or x")
     study.run.submit(load_engine)
 
 
