@@ -1,6 +1,7 @@
 """A solution, or several side by side, in a few lines, with only the digits that mean something."""
 
 from dataclasses import asdict
+from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context
 
 from backtilt.cli.output import labelled, paragraph
 from backtilt.estimate import Estimate, plus_minus
@@ -36,7 +37,9 @@ def summarise(solution: Solution, interrupted: bool = False) -> str:
 def _share(error: Estimate) -> str:
     assert error.value is not None
     assert error.high is not None
-    return f"about {100 * error.value:.2g}%, and at most {100 * error.high:.2g}% ({error.confidence:.0%})"
+    two_digits = lambda share, rounding: Context(2, rounding).create_decimal_from_float(100 * share)
+    about, most = two_digits(error.value, ROUND_HALF_EVEN), two_digits(error.high, ROUND_CEILING)
+    return f"about {about:f}%, and at most {most:f}% ({error.confidence:.0%})"
 
 
 def accuracy(solution: Solution) -> str:

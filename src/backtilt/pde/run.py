@@ -17,7 +17,7 @@ from backtilt.pde.team import Team
 
 T = TypeVar("T")
 _VALUE_SHARE = 0.92
-_MAX_WORKERS = 4  # past this the threads only wait for the interpreter
+WORKERS = min(os.cpu_count() or 1, 4)  # past this the threads only wait for the interpreter
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Run:
         self._started = time.perf_counter()
         self._seeds = np.random.SeedSequence(seed)
         self._stopped = False
-        self._pool = ThreadPoolExecutor(max(min(os.cpu_count() or 1, _MAX_WORKERS), 2 * self.team.local - 1))
+        self._pool = ThreadPoolExecutor(max(WORKERS, 2 * self.team.local - 1))
 
     @property
     def seconds(self) -> float:

@@ -1,5 +1,6 @@
 """A trained network, as a function that takes any number of points."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -17,6 +18,9 @@ from backtilt.pde.estimator.scheme import Field
 from backtilt.pde.findings import Quantity, Surface
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program, in_batches
+from backtilt.pde.run import WORKERS
+
+_MANY = 50_000
 
 
 class SavedField(Field, Protocol):
@@ -64,8 +68,14 @@ class NetworkSurface(Surface):
     def __call__(self, quantity: Quantity, times: np.ndarray, states: np.ndarray) -> np.ndarray:
         if quantity == "gradient" and not self.has_gradient:
             raise InputError("gradient", "is not learned where the volatility is singular. Use z, which is.")
-        program, rows = partial(self._programs[quantity], self.weights), (times, states)
-        return in_batches(program, batch_size(self.problem), *(part.astype(self.dtype) for part in rows)).astype(float)
+        program, size = partial(self._programs[quantity], self.weights), batch_size(self.problem)
+        part = lambda *rows: in_batches(program, size, *(each.astype(self.dtype) for each in rows))
+        if len(times) < _MANY:
+            return part(times, states).astype(float)
+        with ThreadPoolExecutor(WORKERS) as pool:  # one batch is too small for XLA to share among the cores
+            return np.concatenate(
+                list(pool.map(part, *(np.array_split(each, WORKERS) for each in (times, states)))), dtype=float
+            )
 
     def covers(self, times: np.ndarray, states: np.ndarray) -> np.ndarray:
         if self.cloud is not None:
