@@ -10,7 +10,7 @@ from typing import Any
 import backtilt as bt
 
 #: For each run, so that a slow machine still finishes. A run that it cuts short is shown as `limit`.
-TIME_LIMIT = 12
+TIME_LIMIT = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +144,7 @@ TASKS = [
         classic={"iterations": 200},
         rtol=0.01,
     ),
-    Solve(name="boundary", source="barrier-option", sizes=(2, 10, 100), rtol=0.01),
+    Solve(name="boundary", source="barrier-option", sizes=(2, 10, 100), method="monte-carlo", rtol=0.01),
     Solve(name="region", source="region.toml", text=lambda _: [_REGION], sizes=(1, 5, 50), rtol=0.01),
     Bound(
         name="diffusion",

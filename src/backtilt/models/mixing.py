@@ -72,7 +72,7 @@ class OneFactor(Mixing):
         self._below = covariances * self._reciprocal
 
     def dense(self) -> Dense:
-        return Dense(np.diag(self._diagonal) + np.tri(*self.shape, -1) * self._below)
+        return Dense(np.diag(self._diagonal) + np.tri(self.shape[0], k=-1) * self._below)
 
     def apply(self, noise: Array) -> Array:
         return like(self._diagonal, noise) * noise + _sums(like(self._below, noise) * noise, after=False)

@@ -13,14 +13,15 @@ from backtilt import code_cache
 from backtilt.pde.recipes import Recipe, take_apart
 
 _Function = Callable[..., Any]
+_Table = dict[tuple[Recipe, bool], _Function]
 #: On a CPU these compile a large program in a third of the time.
-_QUICK = {
+_QUICK: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_backend_optimization_level": 1,
 }
 #: The compiled recipes of each `sharing` block that is open. Programs are made on many threads, so it is global.
-_tables: list[dict[tuple[Recipe, bool], _Function]] = []
+_tables: list[_Table] = []
 
 
 class Program:
@@ -50,7 +51,8 @@ def sharing() -> Iterator[None]:
     Each is still traced, so a function whose global has changed gives its new answer. The compiler then cannot fold
     their numbers, which is why this is not the rule.
     """
-    _tables.append(table := {})
+    table: _Table = {}
+    _tables.append(table)
     try:
         yield
     finally:
@@ -74,7 +76,7 @@ class _Compiled:
 
 
 class _Shared:
-    def __init__(self, function: _Function, quick: bool, table: dict[tuple[Recipe, bool], _Function]) -> None:
+    def __init__(self, function: _Function, quick: bool, table: _Table) -> None:
         self._function, self._quick, self._table, self._tracing = function, quick, table, threading.Lock()
         self._traces: dict[tuple, tuple] = {}
 

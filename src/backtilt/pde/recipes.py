@@ -118,7 +118,10 @@ class _Reader:
         jaxpr, known = getattr(program, "jaxpr", program), dict(zip(_free(program), arguments, strict=True))
         for name, value in zip(jaxpr.constvars, getattr(program, "consts", ()), strict=False):
             known[name] = _Constant(value, name.aval.dtype)
-        read = lambda atom: _Constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+
+        def read(atom: Any) -> Any:
+            return _Constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]  # type: ignore[attr-defined]
+
         for equation in jaxpr.eqns:
             operands, settings = [read(atom) for atom in equation.invars], equation.params
             if equation.primitive.name in _CALLS:

@@ -41,7 +41,8 @@ def sweep(
         InputError: as `solve` does. Every problem is made before the first is solved.
         Interrupted: on Ctrl-C. Its `finished` holds the solutions before the one that was cut short.
     """
-    posed, chosen, solutions, earlier = _posed(problems, values), choose(method), [], None
+    posed, chosen, earlier = _posed(problems, values), choose(method), None
+    solutions: list[Solution] = []
     with sharing():
         for index, problem in enumerate(posed):
             settings = Settings(rtol, atol, time_limit, seed, index * _TURNS)
