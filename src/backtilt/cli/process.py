@@ -15,6 +15,12 @@ from backtilt import code_cache
 BAD_INPUT = 2
 UNRELIABLE = 3
 INTERRUPTED = 130
+_MALLOC = {
+    -1: 2**30,  # M_TRIM_THRESHOLD
+    -4: 0,  # M_MMAP_MAX
+    -8: 1,  # M_ARENA_MAX: only the first arena can hold a large block
+    1: 0,  # M_MXFAST: the scraps that alignment leaves would keep free blocks from joining
+}
 
 
 def prepare() -> None:
@@ -32,8 +38,7 @@ def _reuse_memory() -> None:
     """XLA asks for its scratch space anew on each call. glibc would hand a large one back to the system every time,
     and clearing its pages again then takes as long as the work."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # only the first arena can hold a large block
-        for option, value in (trim_threshold, 2**30), (mmap_max, 0), (arena_max, 1):
+        for option, value in _MALLOC.items():
             mallopt(option, value)
 
 
