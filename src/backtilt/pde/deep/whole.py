@@ -165,7 +165,7 @@ class WholePlan:
         run.activity, differentiator = "measuring the gradient's error", sampler.differentiator
         if run.remaining > 0 and (self._scout.pilot.invertible or differentiator.route is not Route.SCORE):
             cells = min(trainer.cells, trainer.simulator.max_cells // RATIO)
-            slopes = Gauge("gradient", trainer.surface, differentiator, cells, 16)
+            slopes = Gauge("gradient", trainer.surface, differentiator, cells, 64)
             while slopes.work < max(_LEAST_WORK, 0.06 * self._trained) and run.seconds < run.deadline:
                 if slopes.error(2) < 1.3 * slopes.error():
                     break
