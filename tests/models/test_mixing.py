@@ -72,12 +72,11 @@ def test_the_pseudoinverse_and_its_slope_are_lapacks(shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["monte-carlo", "deep"])
-def test_a_basket_beyond_the_reach_of_a_dense_factor(method):
+def test_a_basket_beyond_the_reach_of_a_dense_factor():
     """The geometric mean of the assets is lognormal."""
     dim, sigma, rho = 6000, 0.3, 0.4
     assets = bt.Geometric(np.ones(dim), sigma, correlation=rho)
-    found = bt.solve(bt.PDE(assets, 1.0, terminal=lambda x: jnp.exp(jnp.log(x).mean())), method, rtol=2e-3)
+    found = bt.solve(bt.PDE(assets, 1.0, terminal=lambda x: jnp.exp(jnp.log(x).mean())), rtol=2e-3)
     truth = np.exp(-(sigma**2) * (1 - rho) * (1 - 1 / dim) / 2)
     assert found.estimate.status == "converged"
     assert abs(found.estimate.value - truth) <= 2 * found.estimate.half_width

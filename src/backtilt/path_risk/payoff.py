@@ -5,6 +5,7 @@ A constant discount is folded into the data. Any other is carried along as a fur
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
