@@ -1,4 +1,4 @@
-"""Checks the error that a solution reports over its region against the true one, on 20,000 points.
+"""Checks the error that a solution reports over its region against the true one, on 200,000 points.
 
 python -m benchmarks.regions [NAME ...] [--seed N] [--time-limit SECONDS]
 """
@@ -51,16 +51,30 @@ def barrier(d=4):
     return bt.PDE(process, 1.0, terminal=call, discount=0.04, **limits), lambda t, x: down_and_out(1 - t, x[0]), 5e-3
 
 
+def bump(d=5):
+    """Nearly all of a poor network's error is on a thousandth of the region."""
+    width = lambda t: 0.25**2 + 0.2**2 * (1 - t)
+    u = lambda t, x: 1 + 10 * (0.25**2 / width(t)) ** (d / 2) * jnp.exp(-x @ x / (2 * width(t)))
+    return bt.PDE(bt.Brownian(np.full(d, 0.5), 0.2), 1.0, terminal=lambda x: u(1, x), region=bt.Box(-2, 2)), u, 1e-2
+
+
+def lognormal(d=4):
+    problem = bt.PDE(bt.Geometric(np.ones(d), 0.2), 1.0, terminal=lambda x: x[0] ** 2, region=stats.lognorm(0.7))
+    return problem, lambda t, x: x[0] ** 2 * jnp.exp(0.04 * (1 - t)), 5e-2
+
+
 def poisson(d=10):
     u = lambda t, x: 1 + x[0] * x[1] + 2 * x[2] - x @ x
     limits = {"domain": bt.Ball(1.0), "boundary": lambda x: u(0, x), "region": bt.Ball(1.0)}
     return bt.PDE(bt.Brownian(np.zeros(d)), np.inf, driver=float(d), **limits), u, 1e-2
 
 
-PROBLEMS = {build.__name__: build for build in (burgers, regulator, reaction, digital, barrier, poisson)}
+PROBLEMS = {
+    build.__name__: build for build in (burgers, regulator, reaction, digital, barrier, bump, lognormal, poisson)
+}
 
 
-def true_errors(solution, u, count=20_000):
+def true_errors(solution, u, count=200_000):
     """Relative, of the value and of the gradient."""
     problem, rng = solution.problem, np.random.default_rng(1)
     t, x = rng.random(count) * (0 if problem.steady else problem.horizon), problem.region.points(rng, count)

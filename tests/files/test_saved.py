@@ -171,3 +171,8 @@ def test_every_kind_of_surface_reloads(name, method, dim, tmp_path):
     before, after = (each.evaluate(0.5, points) for each in (solution, bt.load(tmp_path / "u.bt")))
     assert before.inside.mean() > 0.8
     np.testing.assert_equal(after, before)
+
+
+def test_a_point_on_a_wall_gets_the_boundary_value(kept):
+    assert kept.estimate_at(1.0, [90, 100]).value == 0
+    assert kept.estimate_at(1.0, [113, 100]).value == 13  # which exp(log(x)) would round

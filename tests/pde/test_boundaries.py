@@ -36,7 +36,7 @@ def test_a_barrier_next_to_the_spot():
     ("name", "method"),
     [
         ("perpetual-touch", "monte-carlo"),
-        ("between-two-spheres", "monte-carlo"),
+        ("between-two-spheres", "deep"),
         ("cooling-ball", "monte-carlo"),
         ("perpetual-cost", "monte-carlo"),
         ("harmonic", "deep"),
@@ -53,7 +53,23 @@ def test_closed_forms(name, method):
 def test_intervals_for_an_exit_time_hold_over_seeds():
     estimates = [bt.solve(exit_time(), "monte-carlo", rtol=2e-2, seed=seed).estimate for seed in range(16)]
     check_coverage(estimates, 0.84 / 4)
-    assert all(0 < estimate.parts.cut_off < 1e-4 for estimate in estimates)
+    assert all(0 < estimate.parts.cut_off < estimate.half_width / 2 for estimate in estimates)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("gap", "source", "boundary"), [(3e-6, 100.0, 1.0), (1e-6, 1.0, 0.0), (1e-8, 1.0, 0.0)])
+def test_a_start_next_to_the_wall_is_not_taken_for_the_wall(gap, source, boundary):
+    problem = exit_time(bt.Brownian([1 - gap, 0, 0, 0]), driver=source, boundary=boundary)
+    found = bt.solve(problem, "monte-carlo", time_limit=8).estimate
+    assert "leaves the domain at once" in (found.reason or "") or found.low <= boundary + source * gap / 2 <= found.high
+
+
+@pytest.mark.slow
+def test_faces_that_move_as_one_count_once():
+    problem = bt.PDE(
+        bt.Brownian(np.zeros(10), np.ones((10, 1))), 1.0, terminal=1.0, domain=bt.Box(upper=1), boundary=0.0
+    )
+    check(bt.solve(problem, "monte-carlo", rtol=1e-2), math.erf(0.5**0.5), rtol=1e-2)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import backtilt as bt
+from backtilt.pde.identity import Identity
 
 NOISE = bt.Brownian(np.zeros(3), [1.0, 2.0, 4.0])
 
@@ -50,3 +51,12 @@ def test_a_driver_takes_what_it_names_and_the_discount_joins_it():
 def test_bad_problems_are_refused_by_name(arguments, message):
     with pytest.raises(bt.InputError, match=message):
         bt.PDE(**{"process": NOISE, "horizon": 1.0} | arguments)
+
+
+def test_a_process_is_told_apart_by_its_early_times():
+    def problem(early):
+        return bt.PDE(bt.Diffusion([1.0], lambda t, x: jnp.where(t < 0.2, early, 0.2) * x), 0.4, terminal=jnp.sum)
+
+    Identity.of(problem(0.2)).require_same(problem(0.2), "problem", "the first")
+    with pytest.raises(bt.InputError, match="process is not that of the first"):
+        Identity.of(problem(0.2)).require_same(problem(0.6), "problem", "the first")

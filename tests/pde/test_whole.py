@@ -123,8 +123,16 @@ def test_an_interrupted_run_goes_on_to_a_tighter_tolerance(example, tmp_path):
 
 
 @pytest.mark.slow
+def test_going_on_never_gives_a_worse_answer(example, solution):
+    sharp = bt.solve(example["problem"], rtol=2e-3, resume=solution)
+    again = bt.solve(example["problem"], rtol=0.1, time_limit=0.1, resume=sharp)
+    assert again.estimate.status == "converged"
+    assert again.region_error.value.high <= sharp.region_error.value.high
+
+
+@pytest.mark.slow
 def test_a_sampled_estimate_is_pooled_with_the_one_that_it_goes_on_from():
-    problem = bt.PDE(bt.Brownian(np.zeros(30)), 1.0, terminal=lambda x: jnp.prod(1 + jnp.sin(3 * x) / 4))
+    problem = bt.PDE(bt.Brownian(np.zeros(30)), 1.0, terminal=lambda x: jnp.prod(1 + jnp.sin(3 * x) / 8))
     first = bt.solve(problem, "monte-carlo", rtol=1e-2)
     later = bt.solve(problem, "monte-carlo", rtol=1e-2, resume=first).estimate
     assert later.value != first.estimate.value
@@ -132,7 +140,7 @@ def test_a_sampled_estimate_is_pooled_with_the_one_that_it_goes_on_from():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["burgers", "barrier", "poisson"])
+@pytest.mark.parametrize("name", ["burgers", "barrier", "bump", "poisson"])
 def test_errors_over_other_regions(name):
     problem, u, rtol = regions.PROBLEMS[name]()
     solution = bt.solve(problem, rtol=3 * rtol)

@@ -21,7 +21,7 @@ def read_points(
     Unless `timed`, t may be left out, and is then 0. Errors have no key: the caller names the file.
     """
     require_mark("--decimal", decimal)
-    table = read_table(path, Request(samples=True, decimal=decimal, sheet=sheet, names=("t",) * timed))
+    table = read_table(path, Request(samples=True, decimal=decimal, sheet=sheet, names=("t" if timed else "x1",)))
     columns = _named(table, dim, timed) if table.names else list(range(table.width))
     if len(columns) != dim + 1 and (timed or len(columns) != dim):
         raise InputError("", f"has {counted(table.width, 'column')} and no header, but needs {_wanted(dim, timed)}.")

@@ -75,7 +75,7 @@ def _values(problem: Problem, probes: list[np.ndarray]) -> dict[str, np.ndarray]
     def at(t: Array, state: Array, u: Array, z: Array) -> dict[str, Array]:
         if isinstance(problem, HamiltonJacobi):
             return {"initial": problem.data(x=state), "hamiltonian": problem.hamiltonian(p=z)}
-        moved = problem.process.position(problem.process.advance(t, state, jnp.tanh(z), jnp.ones(())))
+        moved = problem.process.position(problem.process.advance(t - 0.5, state, jnp.tanh(z), jnp.ones(())))
         found = {"process": moved @ (2 + np.cos(np.arange(problem.dim))), problem.data.key: problem.g(state)}
         if problem.domain:
             found |= {"boundary": problem.b(t, state), "domain": problem.domain.level(problem.process.position(state))}

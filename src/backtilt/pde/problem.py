@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -85,7 +86,7 @@ class PDE:
             function.require_scalar()
         self.domain = _checked_domain(domain, boundary, process.dim)
         self.wall = wall_of(self.domain, process) if self.domain else None
-        self._level = Program(jax.vmap(self.domain.level)) if self.domain else None
+        self._levels = Program(jax.vmap(self._rounded_level))
         self._require_inside("x0", process.x0)
         if self.steady and self.domain is None and self.discount.is_zero and not self.driver.takes("u"):
             raise InputError("horizon", "inf needs a domain or a positive discount, or nothing ends the sum.")
@@ -120,15 +121,21 @@ class PDE:
 
     def within(self, points: np.ndarray) -> np.ndarray:
         """For points in rows, whether they are in the domain or on its boundary."""
-        if self._level is None:
+        if self.domain is None:
             return np.ones(len(points), bool)
-        return in_batches(self._level, max(min(4096, 500_000 // self.dim), 1), points) <= 0
+        return in_batches(self._levels, max(min(4096, 500_000 // self.dim), 1), points) <= 0
+
+    def level(self, x: np.ndarray) -> float:
+        """Negative inside the domain, and 0 within rounding of its boundary."""
+        return -math.inf if self.domain is None else float(np.asarray(self._levels(x[None]))[0])
+
+    def _rounded_level(self, x: Array) -> Array:
+        assert self.domain is not None
+        level, slope = jax.value_and_grad(self.domain.level)(x)
+        return jnp.where(jnp.abs(level) <= 1e-14 * (jnp.abs(slope) @ jnp.abs(x)), 0, level)
 
     def _require_inside(self, key: str, x: np.ndarray) -> None:
-        if self.domain is None:
-            return
-        level = float(Program(self.domain.level)(x))
-        if math.isnan(level):
+        if math.isnan(level := self.level(x)):
             raise InputError("inside", f"gives NaN at {key}.")
         if level >= 0:
             where = "outside the domain" if level else "on the domain's boundary, where u is the boundary value"

@@ -51,7 +51,7 @@ def query(problem: Problem, t: Any, x: Any) -> Query:
     defined = (times >= 0) & (times <= problem.horizon * (1 + 1e-6))
     if isinstance(problem, HamiltonJacobi):
         return Query(np.clip(times, 0, problem.horizon) * defined, points, defined, shape)
-    defined &= problem.admits(points)
+    defined = (defined | problem.steady) & problem.admits(points)
     if not defined.all():
         points = np.where(defined[:, None], points, problem.process.x0)
     return Query(

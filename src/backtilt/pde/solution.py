@@ -13,6 +13,7 @@ import numpy as np
 from backtilt.errors import InputError
 from backtilt.estimate import Estimate
 from backtilt.pde.cluster import joined
+from backtilt.models.functions import Function
 from backtilt.pde.deep import Deep
 from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.findings import Findings, Quantity, Surface
@@ -148,12 +149,12 @@ class Solution(Findings):
             moved = copy.copy(problem)
             moved.x0, moved.horizon = point, float(begins)
             if begins == 0:
-                return Estimate.exact(float(np.ravel(Program(lambda x: problem.data(x=x))(point))[0]))
+                return _given(problem.data, x=point)
             return estimate_by(moved, choose("hopf"), settings, progress)
+        if problem.level(point) == 0:
+            return _given(problem.boundary, t=np.float64(t).reshape(()), x=point)
         if begins == problem.horizon:
-            return Estimate.exact(float(Program(problem.g)(problem.state(point))))
-        if problem.domain and float(Program(problem.domain.level)(point)) == 0:
-            return Estimate.exact(float(Program(problem.b)(begins, problem.state(point))))
+            return _given(problem.data, x=point)
         method: Any = choose(self.method)
         if self.method.startswith("deep"):
             self._require_sound()
@@ -218,6 +219,10 @@ class Solution(Findings):
             "trained_value": self.trained_value,
             "history": [asdict(checkpoint) for checkpoint in self.history],
         }
+
+
+def _given(data: Function, **place: Any) -> Estimate:
+    return Estimate.exact(np.asarray(Program(lambda place: data(**place))(place)).item())
 
 
 class Interrupted(KeyboardInterrupt):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from backtilt.errors import InputError
-from backtilt.estimate import Estimate, Parts
+from backtilt.estimate import Estimate, Parts, Status
 from backtilt.pde.identity import Identity
 from backtilt.pde.methods import Settings, choose, conduct
 from backtilt.pde.queries import Problem
@@ -68,28 +68,36 @@ def solve(
 
 
 def _continued(earlier: Solution, later: Solution) -> Solution:
-    """Nothing that was known is lost, unless a check has failed since."""
-    tolerance, old, new = later.settings.tolerance, earlier.estimate, later.estimate
+    """The better of the two answers, or the two pooled; unless a check has failed since."""
+    old, new = earlier.estimate, later.estimate
     if old.value is None or old.parts is None or (new.status == "unreliable" and not later.interrupted):
         return later
-    if new.parts is None or (earlier.region_error and _worse(later, earlier)):
-        kept = {name: getattr(earlier, name) for name in ("gradient_estimate", "region_error", "method", "_surface")}
-        return replace(later, **kept, estimate=replace(old, status="limit"))
-    assert new.value is not None
-    if later.region_error or not (old.parts.sampling and new.parts.sampling and old.meets(new)):
+    if new.value is None or new.parts is None:
+        return _kept(earlier, later)
+    if earlier.region_error and later.region_error:
+        highs = [each.value.high or 0.0 for each in (earlier.region_error, later.region_error)]
+        return _kept(earlier, later) if highs[0] < highs[1] else later
+    if not old.meets(new):
         return later
+    if not (old.parts.sampling and new.parts.sampling):
+        return _kept(earlier, later) if old.half_width < new.half_width else later
     # The two runs' noises are independent. Their biases may be the same.
     share = new.half_width**2 / (old.half_width**2 + new.half_width**2)
     sampling = math.hypot(share * old.parts.sampling, (1 - share) * new.parts.sampling)
     parts: Parts = replace(old.parts * share + new.parts * (1 - share), sampling=sampling)
-    if parts.total >= new.half_width:
-        return later
     value = share * old.value + (1 - share) * new.value
-    allowed = math.inf if new.status == "converged" else tolerance.at(value, abs(value))[0]
-    return replace(later, estimate=Estimate.around(value, parts, allowed, new.note))
+    allowed = math.inf if new.status == "converged" else later.settings.tolerance.at(value, abs(value))[0]
+    better = _kept(earlier, later) if share > 0.5 else later
+    return replace(better, estimate=Estimate.around(value, parts, allowed, new.note))
 
 
-def _worse(one: Solution, other: Solution) -> bool:
-    """Whether one's error over the region may be the larger."""
-    first, second = ((each.region_error and each.region_error.value.high) or math.inf for each in (one, other))
-    return one.estimate.status != "converged" and first > second
+def _kept(earlier: Solution, later: Solution) -> Solution:
+    """The earlier answer, judged by the later tolerance. Training that was cut short is the one to go on from."""
+    old, error, tolerance = earlier.estimate, earlier.region_error, later.settings.tolerance
+    width, size = (error.size * (error.value.high or 0), error.size) if error else (old.half_width, abs(old.value or 0))
+    status: Status = "converged" if width <= tolerance.at(size, size)[0] else "limit"
+    run = {name: getattr(later, name) for name in ("settings", "seconds", "interrupted")}
+    if later._training and (later.interrupted or len(later.history) > 2 * len(earlier.history)):
+        run |= {"_training": later._training, "history": later.history}
+    error = error and replace(error, value=replace(error.value, status=status))
+    return replace(earlier, **run, estimate=replace(old, status=status), region_error=error)

@@ -90,6 +90,10 @@ class Wall(ABC):
     def onto(self, state: Array, face: Array, volatility: Volatility, farthest: Array) -> Array:
         """The point of a face that the least noise, at most `farthest`, reaches. Rounding never leaves it inside."""
 
+    def _apart(self, face: Array, normal: Array, volatility: Volatility) -> Array | float:
+        """The share of each face's hazard that is not already in that of this face, which has this normal."""
+        return 1.0
+
     def _cuts(self, state: Array) -> Array | bool:
         """Whether this point, between the two ends of a step, is outside."""
         return False
@@ -101,7 +105,7 @@ class Wall(ABC):
         root, tiny = jnp.sqrt(step), math.sqrt(jnp.finfo(before.dtype).tiny)
         (near, far), depths = jax.vmap(lambda end: self._depths(end, volatility, root))(jnp.stack([before, after]))
         a, b = jnp.clip(depths[0], 0, _DEEPEST), jnp.clip(depths[1], -_DEEPEST, _DEEPEST)
-        hazard, straight = _hazard(a, b).sum(), jnp.abs(near) / (jnp.abs(near) + jnp.abs(far) + tiny)
+        hazards, straight = _hazard(a, b), jnp.abs(near) / (jnp.abs(near) + jnp.abs(far) + tiny)
         face = jnp.argmin(jnp.where(b > 0, a * b, straight - 1))  # the first passed, or else the likeliest
         noiseless = jnp.maximum(a, jnp.abs(b)) >= _DEEPEST  # or flat, as at the middle of a ball
         pick = lambda part: part[0] if a.size == 1 else jnp.sum(jnp.where(jnp.arange(part.size) == face, part, 0))
@@ -109,10 +113,11 @@ class Wall(ABC):
         share = a * math.sqrt(math.pi / 2) * erfcx((a + jnp.abs(b)) * math.sqrt(0.5))
         share = jnp.where(noiseless > 0, straight, share)
         point = before + share * (after - before)
-        hazard = jnp.where(self._cuts(before + straight * (after - before)), 100, hazard)
         normal = volatility.to_z(jax.grad(lambda state: self.levels(guarded(state))[face])(point))
         normal = normal + tiny * (jnp.arange(normal.size) == 0)
         normal = normal * jax.lax.rsqrt(jnp.maximum(normal @ normal, tiny**2))
+        hazard = jnp.sum(hazards * self._apart(face, normal, volatility))
+        hazard = jnp.where(self._cuts(before + straight * (after - before)), 100, hazard)
         overshoot = (1 - share) * noise - normal * root * jnp.where(
             noiseless > 0, 0, jnp.clip(a + share * (b - a), -5, 5)
         )
@@ -145,6 +150,14 @@ class Flat(Wall):
         moved = state + along / size * jnp.clip((edge - jnp.sum(axis * state)) / size, -farthest, farthest)
         beyond = np.outer([-np.inf, np.inf], np.ones(state.size - self._process.dim))
         return jnp.where(axis, edge, jnp.clip(moved, *like(np.hstack([self.corners, beyond]), state)))
+
+    def _apart(self, face: Array, normal: Array, volatility: Volatility) -> Array | float:
+        """Faces that move as one are met together. Between that and independence, any share leaves first order."""
+        if volatility.rows is None:
+            return 1.0
+        along = like(self._outward, normal) * volatility.apply(normal)[self._axes] / self.slopes(normal, volatility)
+        shares = jnp.sqrt(1 - jnp.clip(jax.lax.stop_gradient(along), 0, 1) ** 2)
+        return jnp.where(jnp.arange(shares.size) == face, 1, shares)
 
     def _outside(self, dtype: np.dtype) -> np.ndarray:
         """The edges rounded outward, so that boundary data can tell the faces apart by comparisons."""

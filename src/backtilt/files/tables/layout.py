@@ -165,7 +165,7 @@ def _numbers_the_columns(rows: list[Row], request: Request, noun: str) -> bool:
     fractions = any(re.search(r"[.,]\d|\de-", cell) for row in rows[1:] for cell in row.cells[-len(numbers) :])
     small = numbers[0] != "0" and all(re.fullmatch(r"-?\d\d?", row.cells[-1]) for row in rows[1:])
     if alike and (fractions or small) and (len(first) > 1 or request.samples):
-        name = f", or name a column, as in --column {numbers[0]}" if request.samples else ""
+        name = f", or name a column, as in --column {numbers[0]}" if request.samples and not request.names else ""
         raise InputError(
             "",
             f"{noun} {rows[0].line} may number the columns. Delete it if so{name}; if it is data, "

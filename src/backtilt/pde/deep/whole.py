@@ -9,7 +9,7 @@ import numpy as np
 from backtilt.estimate import QUANTILE, Estimate, Parts
 from backtilt.pde.deep.trainer import MAX_WIDTH, Trainer
 from backtilt.pde.estimator.doubts import Doubt
-from backtilt.pde.estimator.gauge import Gauge
+from backtilt.pde.estimator.gauge import Gauge, Screen
 from backtilt.pde.estimator.gradient import Differentiator, Route
 from backtilt.pde.estimator.paths import RATIO
 from backtilt.pde.estimator.remainder import Remainder
@@ -105,7 +105,8 @@ class WholePlan:
         """Until it is plain which side of the tolerance the error is on, or more training would be a better buy."""
         trainer, self._more = self._trainer, Parts()
         simulator, plain = trainer.simulator, Differentiator(trainer.simulator, trainer.weights, Route.SCORE)
-        gauge = Gauge("value", trainer.surface, plain, trainer.cells, self._inner)
+        surface = trainer.surface
+        gauge = Gauge("value", surface, plain, Screen(surface, simulator, trainer.cells), trainer.cells, self._inner)
         if not math.isfinite(gauge.error()):
             return gauge
         scout, allowed = self._study.scout, self._allowed(gauge)
@@ -135,11 +136,11 @@ class WholePlan:
         return Parts(network=2 * remainder.size + remainder.leftover + QUANTILE * remainder.error)
 
     def _publish(self, gauge: Gauge, gradient: Estimate | None = None) -> None:
-        estimate, pilot, scheme = gauge.estimate(self._allowed(gauge), self._more), self._scout.pilot, self._scout.tilt
+        estimate, pilot, c = gauge.estimate(self._allowed(gauge), self._more), self._scout.pilot, self._scout.tilt
         unmeasured = self._study.structure.needs_remainder and not self._more.network
         if not math.isfinite(gauge.error(1) + self._more.total):
             estimate = Estimate.unreliable(Doubt.NOT_FINITE.value)
-        elif abs(scheme) * gauge.noise > 1:
+        elif abs(c) * gauge.noise > 1:
             estimate = Estimate.unreliable(Doubt.WEIGHTS.value, estimate.value)
         elif self._study.structure.needs_remainder and gauge.error() > 0.2 * max(gauge.size, pilot.spread):
             estimate = Estimate.unreliable(Doubt.REMAINDER.value, estimate.value)
@@ -165,7 +166,7 @@ class WholePlan:
         run.activity, differentiator = "measuring the gradient's error", sampler.differentiator
         if run.remaining > 0 and (self._scout.pilot.invertible or differentiator.route is not Route.SCORE):
             cells = min(trainer.cells, trainer.simulator.max_cells // RATIO)
-            slopes = Gauge("gradient", trainer.surface, differentiator, cells, 64)
+            slopes = Gauge("gradient", trainer.surface, differentiator, gauge.screen, cells, 64)
             while slopes.work < max(_LEAST_WORK, 0.06 * self._trained) and run.seconds < run.deadline:
                 if slopes.error(2) < 1.3 * slopes.error():
                     break

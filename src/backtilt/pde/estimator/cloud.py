@@ -11,7 +11,8 @@ _DEVIATIONS = 5.0
 class Cloud(NamedTuple):
     """At each of a few `times`: the states' `centres` and `variances`, and the `ranges` of their `_features`.
 
-    `directions` are those in the state along which u changes most, one a row.
+    `directions` are those in the state along which u changes most, one a row. Along each, `gaps` has the ends of a
+    wide stretch that no path was in, or two zeros.
     """
 
     times: np.ndarray
@@ -20,6 +21,7 @@ class Cloud(NamedTuple):
     directions: np.ndarray
     spreads: np.ndarray
     ranges: np.ndarray
+    gaps: np.ndarray
 
     @classmethod
     def of(cls, times: np.ndarray, states: Any, directions: np.ndarray) -> "Cloud":
@@ -31,11 +33,12 @@ class Cloud(NamedTuple):
             np.array([each.var(axis=0) for each in states]),
         )
         spreads = np.array([(each @ directions.T).var(axis=0) for each in states])
-        cloud = cls(np.asarray(times, float)[kept], centres, variances, directions, spreads, np.zeros(0))
+        cloud = cls(np.asarray(times, float)[kept], centres, variances, directions, spreads, np.zeros(0), np.zeros(0))
         features = np.array([cloud._features(each, *_of_others(each), spreads[i]) for i, each in enumerate(states)])
         # One range serves all times, but for the first if all paths start at one point.
         features = features[-max(len(kept) - 1, 1) :].reshape(-1, features.shape[-1])
-        return cloud._replace(ranges=np.quantile(features, [0.001, 0.999], axis=0))
+        gaps = np.array([_gap(column) for column in features[:, 2:].T]).T
+        return cloud._replace(ranges=np.quantile(features, [0.001, 0.999], axis=0), gaps=gaps)
 
     def _features(
         self, states: np.ndarray, centres: np.ndarray, variances: np.ndarray, spreads: np.ndarray
@@ -58,8 +61,16 @@ class Cloud(NamedTuple):
             variances = shares @ self.variances
             features = self._features(states[rows], shares @ self.centres, variances, shares @ self.spreads)
             start = (variances <= 1e-12 * self.variances.max(axis=0)).all(axis=1) & (features[:, 1] < 1)
-            found.append(start | ((features >= low) & (features <= high)).all(axis=1))
+            between = ((features[:, 2:] > self.gaps[0]) & (features[:, 2:] < self.gaps[1])).any(axis=1)
+            found.append(start | ((features >= low) & (features <= high)).all(axis=1) & ~between)
         return np.concatenate(found)
+
+
+def _gap(values: np.ndarray) -> tuple[float, float]:
+    """The middle of the widest empty stretch, away from the tails, if it is a good part of the whole."""
+    values = np.sort(values)[len(values) // 200 : len(values) - len(values) // 200]
+    low, high = values[(widest := np.diff(values).argmax()) : widest + 2]
+    return (low + (high - low) / 8, high - (high - low) / 8) if high - low > np.ptp(values) / 8 else (0.0, 0.0)
 
 
 def _of_others(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -46,6 +46,10 @@ class Doubt(Enum):
         "the paths have much of their weight left where the infinite horizon was cut, so the solution may be infinite "
         "or not unique. Raise the time limit, shrink the domain or add a discount."
     )
+    EDGE = (
+        "nearly every path leaves the domain at once, and the few that stay decide the answer. Start farther from the "
+        "boundary, where u less the boundary value is in proportion to the distance, or use the grid method."
+    )
     STEEP = (
         "the driver is too steep in u or z for Picard's iteration: rare paths could grow to decide the answer while "
         "the first levels look small. Use the deep method, or shorten the horizon."
@@ -57,7 +61,7 @@ class Doubt(Enum):
 
 
 #: Doubts that more paths might clear.
-RARE = (Doubt.UNREACHED, Doubt.ELSEWHERE, Doubt.TAIL)
+RARE = (Doubt.UNREACHED, Doubt.EDGE, Doubt.ELSEWHERE, Doubt.TAIL)
 
 
 def _widened(limits: tuple[float, float], values: np.ndarray) -> tuple[float, float]:
@@ -104,15 +108,19 @@ class Reach:
 
     def unreached(self, paths: int) -> float:
         """What a payoff could add that n paths all missed: its chance is under 3/n."""
-        return 3 * (self._unseen or 0.0) / paths
+        lifetime = self._scout.lifetime
+        return 3 * (self._unseen or 0.0) / paths + (2 * lifetime.beyond(3 / paths) if lifetime else 0.0)
 
     def doubt(self, value: float, matters: float, paths: int, tallies: Iterable[TailTally]) -> Doubt | None:
         """One of the `RARE` doubts, if what the paths have missed could move the value by what `matters`."""
         pilot = self._scout.pilot
         if self._unseen is not None and not self.unreached(paths) < abs(value):
             return Doubt.UNREACHED
+        if self._scout.lifetime and self._scout.lifetime.beyond(3 / paths) > max(abs(value), matters / 4):
+            return Doubt.EDGE
         if pilot.flat_source and not self.varied_payoff:
             return Doubt.UNREACHED
         if any(tally.shape > HEAVY_TAIL and tally.unseen > 0.05 * matters for tally in tallies):
-            return Doubt.TAIL
+            lifetime = self._scout.lifetime
+            return Doubt.EDGE if lifetime and lifetime.beyond(0.01) > lifetime.rare[1, 0] / 3 else Doubt.TAIL
         return Doubt.ELSEWHERE if self._scout.missed(value, self.extremes, self.ends, paths) > matters else None

@@ -21,6 +21,8 @@ class Edges(NamedTuple):
     levels: np.ndarray
     units: np.ndarray
     data: np.ndarray
+    #: How far inside a typical start is, in standard deviations over the paths' lifetime.
+    clearance: float
 
 
 def inspect(plain: PlainPaths, walk: Walk) -> Edges:
@@ -54,4 +56,5 @@ def inspect(plain: PlainPaths, walk: Walk) -> Edges:
             )
     units = np.nanmedian(at_wall[met] if met.any() else slopes, axis=0)
     seen = np.append(walk.data, data[met])
-    return Edges(levels, units, seen[np.isfinite(seen)])
+    clearance = np.median(np.min(-read(plain.start)[0] / units, axis=1)) / np.sqrt(problem.span)
+    return Edges(levels, units, seen[np.isfinite(seen)], float(clearance))

@@ -36,6 +36,7 @@ class Lifetime:
 
     `span` is the time in which what is still to come falls to 1/e, and `cells` the fewest that follow the process.
     Where a strong control keeps paths far from where plain ones go, `crowd` has rough states and values of its own.
+    `rare` has the chance of being still inside at each time, and the mass that is then still to come.
     """
 
     times: np.ndarray
@@ -43,6 +44,7 @@ class Lifetime:
     span: float
     cells: float
     cut: Cut | None
+    rare: np.ndarray
     crowd: tuple[np.ndarray, np.ndarray] | None = None
     lengthenings: int = 0
 
@@ -70,6 +72,11 @@ class Lifetime:
             cut=cut,
             lengthenings=self.lengthenings + 1,
         )
+
+    def beyond(self, chance: float) -> float:
+        """What paths gather once no more than this share of them are inside. From near a wall, it can be all."""
+        chances, masses = self.rare
+        return float(np.interp(-chance, -chances, masses)) if chances[-1] < chance else 0.0
 
     def spread(self, shares: np.ndarray, duration: np.ndarray | float) -> np.ndarray:
         """The times, within a duration from a path's start, by which these shares of the effort are spent."""

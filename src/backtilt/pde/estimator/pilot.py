@@ -94,6 +94,8 @@ class Pilot:
         size = np.abs(self.values).max()
         noise = self.single_error + np.finfo(np.float32).eps * (self.sensitivity + size)
         coarse = (np.abs(self.states[:, 0]).max(axis=0) > 1e3 * self.scale).any()
+        if self.edges:  # u less the boundary value is in proportion to the start's distance from the wall
+            coarse |= self.edges.clearance < 1e-3 * (1 + np.max(np.abs(self.states[0, 0]) / self.scale))
         extreme = any(0 < x < 1e-12 or x > 1e12 for x in (size, self.scale.min(), self.scale.max()))
         return np.float64 if coarse or extreme or noise > 1e-3 * (self.spread or size) else np.float32
 
@@ -109,7 +111,7 @@ def fly(plain: PlainPaths, structure: Structure) -> Pilot:
     reaction = plain.react(walk)
     if reaction.explodes:  # diffusion evens out what single paths cannot
         reaction = plain.react(walk, spread=0.3)
-    if reaction.explodes and "z" not in structure.driver.uses:
+    if reaction.explodes and "z" not in structure.driver.uses and not (structure.affine and problem.steady):
         raise Unsolvable(
             "the solution appears to blow up before the horizon: the driver alone takes u to infinity. "
             "Check the driver's sign, or shorten the horizon."

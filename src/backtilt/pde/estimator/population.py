@@ -44,7 +44,8 @@ class _History:
     """With the driver linearised about u = `level` and z = 0, which gives the rough `value` of u.
 
     By each time it has the paths' `weights`; the `masses` gathered, which are u − level with no cancellation; and the
-    share of the longest step that the process allows that was taken, in `strains`. `tail` is the mass still to come.
+    share of the longest step that the process allows that was taken, in `strains`; and the chance of `staying` inside.
+    `tail` is the mass still to come.
     """
 
     level: float
@@ -53,10 +54,12 @@ class _History:
     weights: list[float] = field(default_factory=lambda: [1.0])
     masses: list[float] = field(default_factory=lambda: [0.0])
     strains: list[float] = field(default_factory=lambda: [0.0])
+    staying: list[float] = field(default_factory=lambda: [1.0])
     tail: float = 0.0
     crowd: tuple[np.ndarray, np.ndarray] | None = None
 
-    def add(self, step: float, weight: float, mass: float, strain: float) -> None:
+    def add(self, step: float, weight: float, mass: float, strain: float, leaving: float) -> None:
+        self.staying.append(self.staying[-1] * (1 - leaving))
         self.times.append(self.times[-1] + step)
         self.weights.append(weight)
         self.masses.append(self.masses[-1] + mass)
@@ -84,7 +87,8 @@ class _History:
         gathered = np.diff(self.masses) / (self.masses[-1] + self.tail + 1e-300)  # which shows a quick transient
         effort = np.append(0, np.cumsum(progress * (np.sqrt(left[1:]) + 0.05) + strain + 2 * gathered))
         cut = Cut(self.level, weight, max(self.tail / weight, self.masses[-1] + self.tail)) if steady else None
-        return Lifetime(times, effort, span, float(strain.sum()), cut, self.crowd)
+        rare = np.array([self.staying, self.masses[-1] + self.tail - np.array(self.masses)])
+        return Lifetime(times, effort, span, float(strain.sum()), cut, rare, self.crowd)
 
 
 class _Step(NamedTuple):
@@ -129,7 +133,7 @@ class _Population:
     def follow(self, level: float, step: float, growth: float) -> _History:
         """No step after the first is longer than `growth` times the time so far."""
         problem, states, history, least = self._problem, self._start, _History(level, level), 1e-6 * step
-        shares, gathered, staying, c = np.full(self._size, 1 / self._size), 0.0, 1.0, self._c
+        shares, gathered, c = np.full(self._size, 1 / self._size), 0.0, self._c
         for _ in range(_MAX_STEPS):
             t = history.times[-1]
             step = min(step, problem.horizon - t, problem.horizon / 24)
@@ -148,9 +152,9 @@ class _Population:
             self._check(found)
             paid = np.nan_to_num(np.expm1(np.minimum(c * found.paid, 30)) / c if c else found.paid)
             gains = np.stack([step * source * (1 + stay * np.exp(np.minimum(rate * step, 1))) / 2, leave * paid])
-            gathered, staying = gathered + shares @ gains.sum(axis=0), staying * (1 - shares @ leave / total)
+            gathered += shares @ gains.sum(axis=0)
             history.value = level + (math.log(max(1 + c * gathered, 0.03)) / c if c else gathered)
-            history.add(step, kept.sum(), shares @ np.abs(gains).sum(axis=0), stretched)
+            history.add(step, kept.sum(), shares @ np.abs(gains).sum(axis=0), stretched, shares @ leave / total)
             if not (1e-200 < kept.sum() < 1e100 and t < _LONGEST):
                 break
             if favour.std() > _MOST_STRETCH / 2 and total > 0.3 and problem.wall is None:
@@ -162,10 +166,10 @@ class _Population:
                 break
             step = min(step * min(0.7 / max(strain, 1e-9), 3), (t + step) * growth)
         if problem.steady:
-            raise self._refusal(history, staying)
+            raise self._refusal(history)
         ends = np.nan_to_num(np.asarray(self._g(states)) - level, posinf=0, neginf=0)
         history.value, history.tail = history.value + shares @ ends, shares @ np.abs(ends)
-        history.add(max(problem.horizon - history.times[-1], 1e-12 * problem.horizon), history.weights[-1], 0, 0)
+        history.add(max(problem.horizon - history.times[-1], 1e-12 * problem.horizon), history.weights[-1], 0, 0, 0)
         return history
 
     def _stepped(self, t: float, step: float, level: float, states: np.ndarray) -> _Step:
@@ -203,8 +207,8 @@ class _Population:
         history.tail = float(late * ratio / (1 - ratio))
         return history.tail <= depth * size
 
-    def _refusal(self, history: _History, staying: float) -> Exception:
-        time, weight = history.times[-1], history.weights[-1]
+    def _refusal(self, history: _History) -> Exception:
+        time, weight, staying = history.times[-1], history.weights[-1], history.staying[-1]
         if self._problem.wall and staying > 1e-4 and staying / 2 < weight < 2 * staying:
             return InputError(
                 "domain",

@@ -57,7 +57,7 @@ class Scout:
         self._c = (structure.curvature or self.pilot.curvature) if structure.degree_in_z == 2 else 0.0
         #: c, where the answer is exactly log E exp(c·payoff)/c; otherwise 0.
         self.tilt = structure.curvature or 0.0
-        self.cut = problem.lifetime and problem.lifetime.cut
+        self.lifetime, self.cut = problem.lifetime, problem.lifetime and problem.lifetime.cut
         self._steered = any(term.z == 1 for term in structure.driver.terms)
         self._sourced = "x" in structure.driver.uses
         self._climb = Program(jax.vmap(jax.value_and_grad(lambda push: self.payoff(guarded(push)[None]))), quick=True)
