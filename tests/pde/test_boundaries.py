@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
+from scipy.stats import norm
 
 import backtilt as bt
 from benchmarks.calibration.catalogue import EVERY
@@ -102,6 +103,22 @@ def test_a_level_set_with_no_slope_at_its_boundary_is_refused():
 )
 def test_an_infinite_mean_is_unreliable(problem):
     assert "may be infinite" in bt.solve(problem).estimate.reason
+
+
+@pytest.mark.slow
+def test_a_horizon_of_very_many_time_scales_is_not_stepped_over():
+    process = bt.OrnsteinUhlenbeck([0.0], 1.0, reversion=100.0)
+    problem = bt.PDE(process, 100.0, terminal=0.0, driver=1.0, domain=bt.Box(-1, 1), boundary=0.0)
+    assert "too many of the process's own time scales" in bt.solve(problem, "monte-carlo").estimate.reason
+
+
+@pytest.mark.slow
+def test_a_level_too_large_for_single_precision():
+    """A one-touch option on the geometric mean, whose logarithm has the drift −0.02 and the variance 0.004."""
+    domain, level = bt.LevelSet(lambda x: jnp.prod(x) - 110.0**10), math.log(1.1)
+    problem = bt.PDE(bt.Geometric(np.full(10, 100.0), 0.2), 1.0, terminal=0.0, domain=domain, boundary=1.0)
+    truth = norm.sf((level + 0.02) / 0.004**0.5) + math.exp(-10 * level) * norm.sf((level - 0.02) / 0.004**0.5)
+    check(bt.solve(problem, rtol=3e-2), truth, rtol=3e-2)
 
 
 @pytest.mark.parametrize("method", ["picard", "branching", "deep-classic"])

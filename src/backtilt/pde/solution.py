@@ -12,8 +12,8 @@ import numpy as np
 
 from backtilt.errors import InputError
 from backtilt.estimate import Estimate
-from backtilt.pde.cluster import joined
 from backtilt.models.functions import Function
+from backtilt.pde.cluster import joined
 from backtilt.pde.deep import Deep
 from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.findings import Findings, Quantity, Surface

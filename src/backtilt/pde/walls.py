@@ -187,7 +187,7 @@ class Curved(Wall):
         level, gradient = jax.value_and_grad(self._level)(guarded(state))
         z, tiny = volatility.to_z(gradient), jnp.finfo(state.dtype).tiny
         slope = jnp.sqrt(z @ z + tiny)
-        depth = -level[None] / (root * slope)
+        depth = jnp.where(jnp.isfinite(slope), -level[None] / (root * slope), jnp.nan)
         if not isinstance(self._domain, LevelSet):
             return depth, depth
         reach = jnp.where(level > 0, -1, 1) * jnp.clip(jnp.abs(depth[0]), 0.3, 3)

@@ -56,7 +56,7 @@ class _Steps(NamedTuple):
     half: Array
     source: Array
     paid: Array | None = None
-    overshoot: Array | None = None
+    overshoot: Any = None
     taken: Array | None = None
 
     @classmethod
@@ -366,7 +366,7 @@ class Trainer:
         def read(node: Node, visit: _Steps) -> tuple[Array, Array, Array, Array | None]:
             local = lagged(self.network(weights, node.t, visit.state), visit.lag)
             volatility = problem.process.volatility_at(node.t, visit.state)
-            paid = None if visit.overshoot is None else scheme.refund(local, visit.overshoot) + visit.paid
+            paid = None if visit.paid is None else visit.paid + scheme.refund(local, visit.overshoot)
             spread = interpolate(weights.frame.spread, node.t / problem.horizon)
             return local.value, scheme.martingale(local, volatility, visit.noise, node.step), spread, paid
 

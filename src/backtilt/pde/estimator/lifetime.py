@@ -15,6 +15,10 @@ NO_END = (
     "discount, adds to it as fast as exits and discounting take away. Weaken that term, shrink the domain, or give a "
     "finite horizon."
 )
+TOO_LONG = (
+    "paths last for too many of the process's own time scales to be followed. Shorten the horizon, shrink the domain "
+    "or raise the discount; leave out a boundary that no path would reach."
+)
 
 
 class TooShort(Exception):

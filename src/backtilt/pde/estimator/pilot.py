@@ -11,6 +11,7 @@ from jax import Array
 
 from backtilt.errors import InputError
 from backtilt.pde.estimator.edges import Edges, inspect
+from backtilt.pde.estimator.lifetime import TOO_LONG
 from backtilt.pde.estimator.paths import RATIO, Look, Precision
 from backtilt.pde.estimator.plain import KNOTS, PlainPaths, Walk
 from backtilt.pde.problem import PDE
@@ -94,9 +95,10 @@ class Pilot:
         size = np.abs(self.values).max()
         noise = self.single_error + np.finfo(np.float32).eps * (self.sensitivity + size)
         coarse = (np.abs(self.states[:, 0]).max(axis=0) > 1e3 * self.scale).any()
+        sizes = [size, self.scale.min(), self.scale.max(), *(self.edges.units if self.edges else ())]
         if self.edges:  # u less the boundary value is in proportion to the start's distance from the wall
             coarse |= self.edges.clearance < 1e-3 * (1 + np.max(np.abs(self.states[0, 0]) / self.scale))
-        extreme = any(0 < x < 1e-12 or x > 1e12 for x in (size, self.scale.min(), self.scale.max()))
+        extreme = any(0 < x < 1e-12 or x > 1e12 for x in sizes)
         return np.float64 if coarse or extreme or noise > 1e-3 * (self.spread or size) else np.float32
 
 
@@ -208,8 +210,10 @@ def _stable_paths(plain: PlainPaths, rng: np.random.Generator) -> tuple[Walk, in
     """Paths at the knots, by the fewest steps whose spread agrees with that of twice as many."""
     lifetime = plain.problem.lifetime
     substeps = max(round(lifetime.cells / (KNOTS - 1) * 2), 1) if lifetime else 1
+    if substeps > _MAX_SUBSTEPS:
+        raise Unsolvable(TOO_LONG)
     walk = plain.simulate(substeps, rng)
-    if (plain.problem.process.order == 2 or substeps > _MAX_SUBSTEPS) and np.isfinite(walk.states).all():
+    if plain.problem.process.order == 2 and np.isfinite(walk.states).all():
         return walk, substeps
     first = plain.advance(np.float64(0), plain.start, plain.no_z, np.float64(plain.problem.horizon * 1e-9))
     if not np.isfinite(first).all():

@@ -16,7 +16,7 @@ from jax import Array
 
 from backtilt.errors import InputError
 from backtilt.models.functions import guarded
-from backtilt.pde.estimator.lifetime import NO_END, Cut, Lifetime
+from backtilt.pde.estimator.lifetime import NO_END, TOO_LONG, Cut, Lifetime
 from backtilt.pde.problem import PDE
 from backtilt.pde.programs import Program
 from backtilt.pde.run import Run, Unsolvable
@@ -132,8 +132,9 @@ class _Population:
 
     def follow(self, level: float, step: float, growth: float) -> _History:
         """No step after the first is longer than `growth` times the time so far."""
-        problem, states, history, least = self._problem, self._start, _History(level, level), 1e-6 * step
+        problem, states, history, least = self._problem, self._start, _History(level, level), 1e-30 * step
         shares, gathered, c = np.full(self._size, 1 / self._size), 0.0, self._c
+        longest = _LONGEST**4  # until anything happens, which sets the scale of time
         for _ in range(_MAX_STEPS):
             t = history.times[-1]
             step = min(step, problem.horizon - t, problem.horizon / 24)
@@ -153,9 +154,11 @@ class _Population:
             paid = np.nan_to_num(np.expm1(np.minimum(c * found.paid, 30)) / c if c else found.paid)
             gains = np.stack([step * source * (1 + stay * np.exp(np.minimum(rate * step, 1))) / 2, leave * paid])
             gathered += shares @ gains.sum(axis=0)
+            if kept.sum() < 0.999 and longest == _LONGEST**4:
+                longest = _LONGEST * max(t, 1)
             history.value = level + (math.log(max(1 + c * gathered, 0.03)) / c if c else gathered)
             history.add(step, kept.sum(), shares @ np.abs(gains).sum(axis=0), stretched, shares @ leave / total)
-            if not (1e-200 < kept.sum() < 1e100 and t < _LONGEST):
+            if not (1e-200 < kept.sum() < 1e100 and t < longest):
                 break
             if favour.std() > _MOST_STRETCH / 2 and total > 0.3 and problem.wall is None:
                 history.crowd = states, 2 * step * (source - source.mean()) + level
@@ -167,6 +170,8 @@ class _Population:
             step = min(step * min(0.7 / max(strain, 1e-9), 3), (t + step) * growth)
         if problem.steady:
             raise self._refusal(history)
+        if history.times[-1] < problem.horizon * (1 - 1e-9) and 1e-10 <= history.weights[-1] < 1e100:
+            raise Unsolvable(TOO_LONG)
         ends = np.nan_to_num(np.asarray(self._g(states)) - level, posinf=0, neginf=0)
         history.value, history.tail = history.value + shares @ ends, shares @ np.abs(ends)
         history.add(max(problem.horizon - history.times[-1], 1e-12 * problem.horizon), history.weights[-1], 0, 0, 0)
@@ -180,7 +185,9 @@ class _Population:
     def _check(self, found: _Step) -> None:
         finite = np.isfinite(found.after).all(axis=1)
         if np.isnan(found.hazard[finite]).any():
-            raise InputError("inside", "gives NaN at points that a step reaches. It must be defined outside too.")
+            raise InputError(
+                "inside", "gives NaN, or overflows, at points that a step reaches. It must be defined outside too."
+            )
         if not np.isfinite(found.paid[finite & (found.hazard > 1)]).all():
             raise InputError(
                 "boundary",
