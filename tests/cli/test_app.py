@@ -112,7 +112,7 @@ def test_options_reach_the_solver(solver):
     }
     run("solve", "hjb", "--method=deep", "--rtol=0.1", "--atol=0.2", "--time-limit=3", "--seed=4")
     assert solver.method == "deep"
-    assert solver.options == {"rtol": 0.1, "atol": 0.2, "time_limit": 3, "seed": 4, "progress": None}
+    assert solver.options == {"rtol": 0.1, "atol": 0.2, "time_limit": 3, "seed": 4, "progress": None, "resume": None}
 
 
 def test_settings_are_numbers_lists_or_bare_formulas(solver):

@@ -87,7 +87,8 @@ def _save(solution: "bt.Solution", path: Path) -> None:
     except KeyboardInterrupt:
         tell(f"Interrupted. {path} holds the estimate, but no network yet.")
         raise typer.Exit(INTERRUPTED) from None
-    tell(f"Saved to {path}.")
+    empty = solution.estimate.status == "unreliable"
+    tell(f"Saved to {path}." + " It has nothing to evaluate yet; --resume goes on from it." * empty)
 
 
 def read(source: str, settings: list[str] | None) -> "Problem":

@@ -81,7 +81,7 @@ class PooledBounds:
         step = abs(fine.value - (coarse.value or 0.0))
         rounding = 8 * float(np.finfo(self._inquiry.tilter.plain.dtype).eps) * abs(fine.value)
         cut = self._inquiry.tilter.scout.cut
-        more = Parts(time_step=step, rounding=rounding, cut_off=10 * cut.weight * cut.reach if cut else 0.0)
+        more = Parts(time_step=step, rounding=rounding, cut_off=5 * cut.most if cut else 0.0)
         return replace(fine, low=fine.low - more.total, high=fine.high + more.total, parts=fine.parts + more)
 
     def _hidden(self, quantity: Quantity, ball: Reweighting, found: Bound, side: Side) -> bool:

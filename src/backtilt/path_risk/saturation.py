@@ -55,7 +55,9 @@ def saturated(inquiry: Inquiry, station: Station, side: Side) -> Bound:
         last, value, step = fine, fine + correction, abs(fine + correction - value) + abs(correction) / 4
         if step + blur <= inquiry.allowed(value) or RATIO * cells > _MOST_CELLS or inquiry.run.remaining < 0:
             break
-    parts = Parts(time_step=step + blur, rounding=1e-6 * abs(value))
+    parts = Parts(
+        time_step=step + blur, rounding=1e-6 * abs(value), cut_off=cut.most if (cut := tilter.scout.cut) else 0.0
+    )
     if tilter.growth[side].top > side * value + 2 * abs(first - value) + first_blur + parts.total + 1e-9 * np.ptp(
         inquiry.payoffs
     ):

@@ -1,6 +1,7 @@
 """The deep method's estimator alone, with a network that is already trained."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -9,7 +10,7 @@ from jax import Array
 
 from backtilt.pde.estimator.paths import Precision, Simulator
 from backtilt.pde.estimator.plain import KNOTS
-from backtilt.pde.estimator.sampler import Sampler
+from backtilt.pde.estimator.sampler import Sampler, sample_out
 from backtilt.pde.estimator.scheme import Local, choose_scheme
 from backtilt.pde.estimator.surface import NetworkSurface
 from backtilt.pde.study import Study
@@ -27,14 +28,9 @@ class Guided:
         pilot = study.scout.pilot
         cells = (KNOTS - 1) * pilot.substeps
         dtype = np.float64 if np.float64 in (pilot.dtype, self.surface.dtype) else np.float32
-        sampler = self._sampler(study, dtype, cells, pilot.coarsest(cells))
-        while sampler.report().status != "converged":
-            if sampler.wants_double and sampler.seconds_left > sampler.first_seconds:
-                sampler = self._sampler(study, np.float64, cells, sampler.survey.ladder.cells)
-            elif not sampler.improve():
-                break
+        sample_out(partial(self._sampler, study, cells), dtype, pilot.coarsest(cells))
 
-    def _sampler(self, study: Study, dtype: Precision, cells: int, coarsest: int) -> Sampler:
+    def _sampler(self, study: Study, cells: int, dtype: Precision, coarsest: int) -> Sampler:
         def field(weights: Any, t: Array, state: Array) -> Local:
             return self.surface.field(weights, t + self.begins, state)
 

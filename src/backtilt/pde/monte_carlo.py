@@ -13,7 +13,7 @@ from backtilt.models.diffusions import OrnsteinUhlenbeck
 from backtilt.pde.estimator.forecast import Forecast
 from backtilt.pde.estimator.paths import Batch, Precision, Simulator, plain_batch_size
 from backtilt.pde.estimator.plain import KNOTS
-from backtilt.pde.estimator.sampler import Sampler
+from backtilt.pde.estimator.sampler import Sampler, sample_out
 from backtilt.pde.estimator.scheme import Local, choose_scheme
 from backtilt.pde.estimator.sobol import REPLICATES, Net, load_engine, scrambled, turner
 from backtilt.pde.programs import Program
@@ -38,18 +38,13 @@ class MonteCarlo:
         run.submit(load_engine)
         pilot = study.scout.pilot
         cells = (KNOTS - 1) * pilot.substeps
-        coarsest = pilot.coarsest(cells)
-        sampler = Sampler(SobolSimulator(study, pilot.dtype), None, study.scout, cells, coarsest)
-        while sampler.report().status != "converged":
-            if sampler.wants_double and sampler.seconds_left > sampler.first_seconds:
-                coarsest = sampler.survey.ladder.cells
-                sampler = Sampler(SobolSimulator(study, np.float64), None, study.scout, cells, coarsest)
-                continue
+
+        def watch(sampler: Sampler) -> None:
             if not (study.posed.wall and sampler.refinement(sampler.target) > 1):  # the first grids are often coarse
                 forecast.update(sampler.work * sampler.simulator.step_seconds)
-            if not sampler.improve():
-                break
-        sampler.finish()
+
+        make = lambda dtype, coarsest: Sampler(SobolSimulator(study, dtype), None, study.scout, cells, coarsest)
+        sample_out(make, pilot.dtype, pilot.coarsest(cells), watch).finish()
         if study.structure.curvature and run.estimate and run.estimate.reason:
             reason = f"{run.estimate.reason} The deep method steers its paths, and may succeed."
             run.estimate = replace(run.estimate, reason=reason)

@@ -112,7 +112,7 @@ def test_widening_keeps_the_function_and_single_precision_stays_single(run):
     problem = bt.PDE(process, 1.0, terminal=jnp.max, driver=lambda x, grad: jnp.sin(x @ grad))
     structure, rng = analyse(problem), np.random.default_rng(0)
     with np.errstate(all="ignore"):
-        frame = measure(Scout(problem, structure, run).pilot, 1.0, rng)
+        frame = measure(Scout(problem, structure, run).pilot, problem, rng)
     parameters = jax.tree.map(lambda p: p + 0.1 * rng.standard_normal(p.shape), initialise(frame, 8, rng))
     network, weights, point = Network(problem, structure), Weights(frame, parameters), (jnp.array(0.4), jnp.ones(4))
     before, after = (jax.jit(network)(w, *point) for w in (weights, widen(weights, rng)))

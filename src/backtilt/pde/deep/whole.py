@@ -111,7 +111,7 @@ class WholePlan:
             return gauge
         scout, allowed = self._study.scout, self._allowed(gauge)
         rounding = scout.pilot.rounding(simulator.dtype, gauge.size, RATIO * trainer.cells)
-        self._more = Parts(rounding=rounding, cut_off=2 * scout.cut.weight * scout.cut.reach if scout.cut else 0.0)
+        self._more = Parts(rounding=rounding, cut_off=scout.cut.most if scout.cut else 0.0)
         budget = max(_LEAST_WORK, 0.35 * self._trained)
         while gauge.work < budget and self._time_left > 0 and not self._enough(gauge):
             spare = allowed - gauge.step - self._more.total

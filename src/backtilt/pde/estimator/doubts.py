@@ -120,7 +120,8 @@ class Reach:
             return Doubt.EDGE
         if pilot.flat_source and not self.varied_payoff:
             return Doubt.UNREACHED
-        if any(tally.shape > HEAVY_TAIL and tally.unseen > 0.05 * matters for tally in tallies):
+        missed = self._scout.missed(value, self.extremes, self.ends, paths)
+        if missed < math.inf and any(tally.shape > HEAVY_TAIL and tally.unseen > 0.05 * matters for tally in tallies):
             lifetime = self._scout.lifetime
             return Doubt.EDGE if lifetime and lifetime.beyond(0.01) > lifetime.rare[1, 0] / 3 else Doubt.TAIL
-        return Doubt.ELSEWHERE if self._scout.missed(value, self.extremes, self.ends, paths) > matters else None
+        return Doubt.ELSEWHERE if missed > matters else None

@@ -33,6 +33,11 @@ class Cut(NamedTuple):
     weight: float
     reach: float
 
+    @property
+    def most(self) -> float:
+        """What the cut may leave out, if paths fade as was measured."""
+        return 2 * self.weight * self.reach
+
 
 @dataclass(frozen=True)
 class Lifetime:

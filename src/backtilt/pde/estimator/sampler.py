@@ -18,7 +18,7 @@ from backtilt.pde.estimator.gradient import (
 )
 from backtilt.pde.estimator.ladder import Ladder
 from backtilt.pde.estimator.lifetime import TooShort
-from backtilt.pde.estimator.paths import RATIO, Simulator
+from backtilt.pde.estimator.paths import RATIO, Precision, Simulator
 from backtilt.pde.estimator.remainder import Remainder
 from backtilt.pde.estimator.scout import Scout
 from backtilt.pde.estimator.survey import Survey
@@ -204,3 +204,21 @@ class Sampler:
         if route is Route.FROZEN or not self.pilot.invertible:
             shift += math.sqrt(network * max(survey.ladder.spread, abs(survey.value) * (not self.pilot.invertible))) / 2
         return interval_in_x(self.simulator.problem, value, half_width, scale, shift)
+
+
+def sample_out(
+    make: Callable[[Precision, int], Sampler],
+    dtype: Precision,
+    coarsest: int,
+    watch: Callable[[Sampler], None] = lambda sampler: None,
+) -> Sampler:
+    """Sample for as long as that helps, and start again in double precision if single is in the way."""
+    sampler = make(dtype, coarsest)
+    while sampler.report().status != "converged":
+        if sampler.wants_double and sampler.seconds_left > sampler.first_seconds:
+            sampler = make(np.float64, sampler.survey.ladder.cells)
+            continue
+        watch(sampler)
+        if not sampler.improve():
+            break
+    return sampler
