@@ -189,7 +189,8 @@ class Simulator:
         self._settle = Program(jax.vmap(_settled))
         self._given = Program(jax.vmap(lambda bridge, sums, times: bridge.given(jnp.stack(sums), times), (0, 0, own)))
         pull = lambda weights, node, *rest: scheme.pull(weights, Node(*node), *rest)
-        self._pull = Program(jax.vmap(pull, (None, own, 0, 0, 0, None)))
+        small = self.steers and problem.dim <= 256  # then compiling this takes longer than all its calls
+        self._pull = Program(jax.vmap(pull, (None, own, 0, 0, 0, None)), quick=small)
         score = lambda weights, node, *rest: scheme.score(weights, Node(*node), *rest)
         self._score = Program(jax.vmap(score, (None, own, 0, 0, 0)))
         self._faded = Program(jax.vmap(problem.faded))
