@@ -185,11 +185,11 @@ class Simulator:
         self.max_cells = max(_TAPE_BYTES * run.team.boost // (self.start.nbytes + self._no_z.nbytes) // 2, 12)
         self._look = looker(problem, scheme.structure)
         own = 1 if problem.region else None
-        self._step = Program(jax.vmap(self._advance, (None, own, 0, 0, 0)))
+        small = self.steers and problem.dim <= 256  # then compiling takes about as long as all the calls
+        self._step = Program(jax.vmap(self._advance, (None, own, 0, 0, 0)), quick=small)
         self._settle = Program(jax.vmap(_settled))
         self._given = Program(jax.vmap(lambda bridge, sums, times: bridge.given(jnp.stack(sums), times), (0, 0, own)))
         pull = lambda weights, node, *rest: scheme.pull(weights, Node(*node), *rest)
-        small = self.steers and problem.dim <= 256  # then compiling this takes longer than all its calls
         self._pull = Program(jax.vmap(pull, (None, own, 0, 0, 0, None)), quick=small)
         score = lambda weights, node, *rest: scheme.score(weights, Node(*node), *rest)
         self._score = Program(jax.vmap(score, (None, own, 0, 0, 0)))
