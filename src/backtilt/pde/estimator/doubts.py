@@ -77,7 +77,8 @@ class Reach:
         varied_payoff: whether any two paths have differed.
     """
 
-    def __init__(self, scout: Scout) -> None:
+    def __init__(self, scout: Scout, *, steered: bool = False) -> None:
+        self._steered = steered
         self._scout, self.extremes, self.ends = scout, (math.inf, -math.inf), np.zeros(0)
         self._finals = self._exits = self.extremes
         self.varied_payoff = False
@@ -106,22 +107,24 @@ class Reach:
                 gaps.append(gap)
         return float(max(gaps)) if gaps else None
 
+    def _late(self, chance: float) -> float:
+        """What is gathered by the last paths to leave a domain, which are this rare."""
+        return self._scout.lifetime.beyond(chance, self._steered) if self._scout.lifetime else 0.0
+
     def unreached(self, paths: int) -> float:
         """What a payoff could add that n paths all missed: its chance is under 3/n."""
-        lifetime = self._scout.lifetime
-        return 3 * (self._unseen or 0.0) / paths + (2 * lifetime.beyond(3 / paths) if lifetime else 0.0)
+        return 3 * (self._unseen or 0.0) / paths + 2 * self._late(3 / paths)
 
     def doubt(self, value: float, matters: float, paths: int, tallies: Iterable[TailTally]) -> Doubt | None:
         """One of the `RARE` doubts, if what the paths have missed could move the value by what `matters`."""
         pilot = self._scout.pilot
         if self._unseen is not None and not self.unreached(paths) < abs(value):
             return Doubt.UNREACHED
-        if self._scout.lifetime and self._scout.lifetime.beyond(3 / paths) > max(abs(value), matters / 4):
+        if self._late(3 / paths) > max(abs(value), matters / 4):
             return Doubt.EDGE
         if pilot.flat_source and not self.varied_payoff:
             return Doubt.UNREACHED
         missed = self._scout.missed(value, self.extremes, self.ends, paths)
         if missed < math.inf and any(tally.shape > HEAVY_TAIL and tally.unseen > 0.05 * matters for tally in tallies):
-            lifetime = self._scout.lifetime
-            return Doubt.EDGE if lifetime and lifetime.beyond(0.01) > lifetime.rare[1, 0] / 3 else Doubt.TAIL
+            return Doubt.EDGE if self._late(0.01) > self._late(1) / 3 and not self._scout.tilt else Doubt.TAIL
         return Doubt.ELSEWHERE if missed > matters else None

@@ -133,7 +133,9 @@ class Gauge:
 
     def estimate(self, allowed: float, more: Parts) -> Estimate:
         """As a share of the size. `more` is what else may be wrong with the paths' own answer."""
-        best, low, high = (self.error(deviations) for deviations in (0, -QUANTILE, QUANTILE))
+        # The screen does not show where a gradient is worst, so more of its tail goes unseen.
+        reach = QUANTILE if self._quantity == "value" else 2 * QUANTILE
+        best, low, high = (self.error(deviations) for deviations in (0, -QUANTILE, reach))
         parts, size = more + Parts(time_step=self.step), self.size or 1.0
         low, high = max(low - parts.total, 0), high + parts.total
         parts = (parts + Parts(sampling=high - best - parts.total)) * (1 / size)

@@ -49,7 +49,12 @@ class Ladder:
         levels = [1] if simulator.exact else [0, 1, 2]
         self.grids = [simulator.grid(cells * RATIO**level) for level in levels]
         self.correction, self.base = TailTally(replicates=replicates), TailTally(replicates=replicates)
-        self.changes, self.size, self.reach, self.work = Tally(replicates=replicates), Tally(), Reach(scout), 0.0
+        self.changes, self.size, self.reach, self.work = (
+            Tally(replicates=replicates),
+            Tally(),
+            Reach(scout, steered=simulator.steers),
+            0.0,
+        )
         self.left, self._origin = Tally(), math.nan
         first = simulator.run.rounded(_FIRST_PATHS / simulator.size / (1 if problem.process.dim <= 256 else 2))
         self._plan(self._walk(self.grids, first))  # these paths choose the weights below, so they do not count

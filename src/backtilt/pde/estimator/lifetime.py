@@ -45,7 +45,7 @@ class Lifetime:
 
     `span` is the time in which what is still to come falls to 1/e, and `cells` the fewest that follow the process.
     Where a strong control keeps paths far from where plain ones go, `crowd` has rough states and values of its own.
-    `rare` has the chance of being still inside at each time, and the mass that is then still to come.
+    `rare` has the chance of being still inside at each time, for plain paths and steered, and the mass still to come.
     """
 
     times: np.ndarray
@@ -82,9 +82,9 @@ class Lifetime:
             lengthenings=self.lengthenings + 1,
         )
 
-    def beyond(self, chance: float) -> float:
+    def beyond(self, chance: float, steered: bool) -> float:
         """What paths gather once no more than this share of them are inside. From near a wall, it can be all."""
-        chances, masses = self.rare
+        chances, masses = self.rare[int(steered)], self.rare[2]
         return float(np.interp(-chance, -chances, masses)) if chances[-1] < chance else 0.0
 
     def spread(self, shares: np.ndarray, duration: np.ndarray | float) -> np.ndarray:

@@ -35,8 +35,8 @@ def timed(problem: PDE, structure: Structure, run: Run) -> PDE:
     history = population.follow(0.0, 1e-9 * min(problem.horizon, 1.0), growth=1.0)
     for _ in range(1 if structure.affine else 2):
         history = population.follow(history.value, history.onset, growth=0.25)
-    lifetime = history.lifetime(problem.steady)
-    return (lifetime.evened() if problem.steady and structure.curvature else lifetime).applied_to(problem)
+    lifetime = history.lifetime(problem.steady, tilted := bool(problem.steady and structure.curvature))
+    return (lifetime.evened() if tilted else lifetime).applied_to(problem)
 
 
 @dataclass
@@ -78,7 +78,7 @@ class _History:
         moved = (np.abs(np.array(self.weights) - 1) > 3e-3) | (np.array(self.masses) > 3e-3 * self.masses[-1])
         return self.times[max(int(np.argmax(np.append(moved[:-1], True))) - 1, 1)]
 
-    def lifetime(self, steady: bool) -> Lifetime:
+    def lifetime(self, steady: bool, tilted: bool) -> Lifetime:
         times, left, weight = np.array(self.times), self._left, self.weights[-1]
         span = float(np.interp(1, -np.log(left), times))
         progress = np.diff(-np.log(left)) + np.diff(times) / np.maximum(times[1:], span)
@@ -87,7 +87,8 @@ class _History:
         gathered = np.diff(self.masses) / (self.masses[-1] + self.tail + 1e-300)  # which shows a quick transient
         effort = np.append(0, np.cumsum(progress * (np.sqrt(left[1:]) + 0.05) + strain + 2 * gathered))
         cut = Cut(self.level, weight, max(self.tail / weight, self.masses[-1] + self.tail)) if steady else None
-        rare = np.array([self.staying, self.masses[-1] + self.tail - np.array(self.masses)])
+        steered = np.minimum.accumulate(np.maximum(self.staying, self.weights)) if tilted else self.staying
+        rare = np.array([self.staying, steered, self.masses[-1] + self.tail - np.array(self.masses)])
         return Lifetime(times, effort, span, float(strain.sum()), cut, rare, self.crowd)
 
 

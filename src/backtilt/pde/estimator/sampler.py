@@ -124,7 +124,8 @@ class Sampler:
         self.run.activity = "sampling"
         if self.seconds_left <= 0 or doubt in (Doubt.NOT_FINITE, Doubt.WEIGHTS):
             return False
-        if survey.cut_off > 0.35 * self.target or doubt is Doubt.CUT:
+        # Too many paths survive the long last steps of a grid that is to be refined anyway.
+        if (survey.cut_off > 0.35 * self.target and factor == 1) or doubt is Doubt.CUT:
             if self.seconds_left > self.run.seconds / 2:
                 raise TooShort
             if doubt is Doubt.CUT:
