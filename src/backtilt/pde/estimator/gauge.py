@@ -63,7 +63,7 @@ class Gauge:
         #: By point: the squares of the error, of the change between the grids, of the truth, of each grid's noise,
         #: and of the squared error.
         self.tally, self.work = Tally(), 0.0
-        self.extend(math.ceil(_LEAST_POINTS * self.inner / simulator.size))
+        self.extend(math.ceil(_LEAST_POINTS * max(self.inner, 64) / simulator.size))
 
     def extend(self, batches: int) -> None:
         simulator = self._simulator
