@@ -102,7 +102,7 @@ class DeepClassic:
         run.activity = "training"
         parameters = self._train(model, model.initialise(sizes, run.generator()), run)
         simulator = Simulator(choose_scheme(problem, structure, model.field), run, pilot.dtype, pilot.decay)
-        coarsest = 4 if pilot.substeps == 1 else (KNOTS - 1) * pilot.substeps
+        coarsest = pilot.coarsest((KNOTS - 1) * pilot.substeps)
         weights = run.team.first(model.freeze(parameters, run.generator()))
         cloud = Cloud.of(np.linspace(0, problem.horizon, KNOTS), pilot.states, pilot.slopes.mean(axis=0)[None])
         run.surface = NetworkSurface(problem, model.field, weights, cloud, pilot.invertible)

@@ -142,8 +142,8 @@ class Solution(Findings):
         asked.require_defined()
         settings, (begins,), (point,) = self.settings, asked.times, asked.points
         if self.region_error:
-            tolerance = settings.tolerance
-            settings = replace(settings, atol=max(tolerance.atol, tolerance.rtol * self.region_error.size))
+            size = self.region_error.size
+            settings = replace(settings, atol=settings.tolerance.at(size, size)[0])
         settings = settings.with_given(rtol=rtol, atol=atol, time_limit=time_limit, seed=seed)
         if isinstance(problem, HamiltonJacobi):
             moved = copy.copy(problem)

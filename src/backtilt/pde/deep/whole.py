@@ -69,7 +69,7 @@ class WholePlan:
         return (1 - _CLOSING) * self._run.time_limit - self._run.seconds
 
     def _allowed(self, gauge: Gauge) -> float:
-        return max(self._tolerance.atol, self._tolerance.rtol * gauge.size)
+        return self._tolerance.at(gauge.size, gauge.size)[0]
 
     def _enough(self, gauge: Gauge) -> bool:
         return gauge.estimate(self._allowed(gauge), self._more).status == "converged"
@@ -151,8 +151,8 @@ class WholePlan:
     def _at_x0(self) -> Sampler:
         """The tolerance is a share of u's size over the region, if that is more than its size at x0."""
         trainer, tolerance, error = self._trainer, self._tolerance, self._run.region_error
-        floor = tolerance.rtol * error.size if error and math.isfinite(error.size) else 0.0
-        self._run.tolerance = replace(tolerance, atol=max(tolerance.atol, floor), given=True)
+        size = error.size if error and math.isfinite(error.size) else 0.0
+        self._run.tolerance = replace(tolerance, atol=tolerance.at(size, size)[0], given=True)
         coarsest = self._scout.pilot.coarsest(trainer.cells)
         return Sampler(trainer.simulator, trainer.weights, self._scout, trainer.cells, coarsest)
 

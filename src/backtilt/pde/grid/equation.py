@@ -13,7 +13,7 @@ from jax import Array
 from backtilt.models.diffusions import Brownian, Geometric, OrnsteinUhlenbeck, Process
 from backtilt.pde.grid.domain import Domain
 from backtilt.pde.problem import PDE
-from backtilt.pde.programs import Program
+from backtilt.pde.programs import Program, in_batches
 
 
 class Pointwise:
@@ -24,13 +24,9 @@ class Pointwise:
 
     def __call__(self, *columns: Any) -> np.ndarray:
         """A number stands for a column of that number."""
-        count, results = max(len(column) for column in columns if np.ndim(column)), []
-        for start in range(0, count or 1, self._batch):
-            batch = [np.zeros((self._batch, *np.shape(column)[1:])) for column in columns]
-            for rows, column in zip(batch, columns, strict=True):
-                rows[: count - start] = column[start : start + self._batch] if np.ndim(column) else column
-            results.append(np.asarray(self._program(*batch)))
-        return np.concatenate(results)[:count]
+        count = max(len(column) for column in columns if np.ndim(column))
+        rows = (np.asarray(column if np.ndim(column) else np.full(count, column), float) for column in columns)
+        return np.array(in_batches(self._program, self._batch, *rows))
 
 
 @dataclass(frozen=True)
